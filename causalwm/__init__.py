@@ -1,0 +1,1 @@
+"""The `tracewm` command line and its configs."""

@@ -1,0 +1,1 @@
+"""What every run needs. Nothing is imported here, so that light commands start fast."""

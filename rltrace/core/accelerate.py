@@ -1,0 +1,93 @@
+"""Run one plain PyTorch step eagerly, compiled, or compiled and captured in a CUDA graph."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from rltrace.core.errors import UserError
+
+log = logging.getLogger(__name__)
+
+Step = Callable[[], object]
+Compile = bool | Literal["auto"]
+WORTH_COMPILING = 15.0  # eager seconds
+
+
+def should_compile(choice: Compile, eager_seconds: float) -> bool:
+    """Resolve `compile`. The estimate must not come from a clock, or a resumed run could differ."""
+    if choice is False or (choice == "auto" and eager_seconds < WORTH_COMPILING):
+        return False
+    names = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
+    if any(shutil.which(name) for name in names):
+        return True
+    if choice is True:
+        raise UserError("compile=true: no C++ compiler found. Install g++, or use compile=false.")
+    log.warning("No C++ compiler found, so this runs eagerly. Install g++ to run it faster.")
+    return False
+
+
+def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
+    """Compile `step` whole: sampling, forward, backward and optimizer in one graph.
+
+    `step` takes nothing and changes the tensors of `state` in place, with fixed shapes and no
+    branch on their values. The result works on the memory that `state` has now, so load
+    checkpoints in place. Building it leaves the state as it was.
+    """
+    from torch._inductor import compile as inductor  # slow to import
+
+    with _undone(state):
+        graph = trace(step, state)
+        inputs = [tensor.detach() for tensor in state]
+        options = {"size_asserts": False}
+        with torch.no_grad():
+            fast: Step = partial(inductor(graph, inputs, options), *inputs)
+        return _capture(fast) if state[0].is_cuda else fast
+
+
+def trace(step: Step, state: Sequence[Tensor]) -> torch.fx.GraphModule:
+    """Run `step` once and record it as a function of `state`. Reading a value is an error."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def run(*_: Tensor) -> tuple[()]:
+        step()
+        return ()
+
+    module = make_fx(run)(*state)
+    for node in reversed(module.graph.nodes):
+        if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
+            module.graph.erase_node(node)
+    module.recompile()
+    return module
+
+
+def _capture(step: Step) -> Step:
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step()  # kernels are tuned on their first call, which capture forbids
+    torch.cuda.current_stream().wait_stream(stream)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+
+    def replay(_alive: Step = step) -> None:  # the graph reads the constants that `step` owns
+        graph.replay()
+
+    return replay
+
+
+@contextmanager
+def _undone(state: Sequence[Tensor]) -> Iterator[None]:
+    saved = [tensor.detach().clone() for tensor in state]
+    try:
+        yield
+    finally:
+        for tensor, value in zip(state, saved, strict=True):
+            tensor.detach().copy_(value)

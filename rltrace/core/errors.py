@@ -1,0 +1,23 @@
+"""Errors that are the user's to fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Bad input. The message names the key and the fix, and is shown without a traceback."""
+
+
+class Interrupted(Exception):
+    """A signal stopped the run after its state was saved."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
+def suggest(word: str, options: Iterable[str]) -> str:
+    """Name the closest option, if one is close, and then all of them."""
+    options = sorted(options)
+    close = get_close_matches(word, options, n=1)
+    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(options)}."

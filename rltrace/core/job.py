@@ -1,0 +1,117 @@
+"""What to run, and what the runner needs from an algorithm."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Protocol
+
+import torch
+from pydantic import Field, InstanceOf, PlainValidator
+from torch import Tensor
+
+from rltrace.core.accelerate import Compile
+from rltrace.core.errors import UserError
+from rltrace.core.population import Population
+from rltrace.core.settings import Count, Grid, Settings
+
+Metrics = dict[str, Tensor]  # population first
+MAX_MEMBERS = 1_000_000
+
+
+class Stage(Protocol):
+    """One phase of an algorithm. Its course depends on its state alone, never on the clock."""
+
+    name: str
+    unit: str
+    total: int
+
+    def prepare(self) -> None:
+        """Do slow one-off work, such as compiling. Called only if there is work left."""
+
+    def advance(self) -> None:
+        """Do a short piece of work, after which the state can be saved."""
+
+    def progress(self) -> float:
+        """Units done; `total` exactly when the stage has finished."""
+
+    def curves(self) -> tuple[list[int], Metrics]:
+        """The T points that will not change again: positions, and (P, T) values or NaN."""
+
+
+class Algorithm(Protocol):
+    """Named stages, an evaluation, and the state."""
+
+    compiled: bool
+
+    @property
+    def stages(self) -> Sequence[Stage]: ...
+
+    def results(self) -> Metrics:
+        """The columns of results.csv, each (P,)."""
+
+    def evaluate(self, episodes: int, greedy: bool) -> Metrics:
+        """Score what has been learned, without changing it."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> Any: ...
+
+
+class Recipe(Settings):
+    """An algorithm's settings."""
+
+    def resolve(self, job: "Job") -> "Job":
+        """The job with every default filled in; a `UserError` if it cannot run."""
+        return job
+
+    @abstractmethod
+    def build(self, job: "Job") -> Algorithm:
+        """The untrained algorithm of a resolved job."""
+
+
+def _compile(value: Any) -> Compile:
+    if isinstance(value, bool) or value == "auto":
+        return value
+    raise ValueError("expected auto, true or false")
+
+
+class Job(Settings):
+    """An algorithm in an environment, for a population of settings × seeds."""
+
+    algo: InstanceOf[Recipe]
+    env: InstanceOf[Settings]
+    steps: Count | None = None
+    episodes: Count | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seeds: Count = 1
+    device: str = "auto"
+    compile: Annotated[Compile, PlainValidator(_compile)] = "auto"
+    dtype: Literal["float32", "float64"] = "float32"
+    threads: Count = 1
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 60.0
+
+    def resolve(self) -> "Job":
+        """This job as it will run: no default is left open."""
+        return self.algo.resolve(self.model_copy(update={"device": _device(self.device)}))
+
+    def population(self) -> Population:
+        grids = {f"algo.{key}": value for key, value in self.algo if isinstance(value, Grid)}
+        size = self.seeds * torch.Size(map(len, grids.values())).numel()
+        if size > MAX_MEMBERS:
+            raise UserError(
+                f"seeds={self.seeds}: {size:,} members, and the limit is {MAX_MEMBERS:,}. "
+                "Use fewer seeds or shorter lists."
+            )
+        seeds = range(self.seed, self.seed + self.seeds)
+        return Population(seeds, grids, self.device, getattr(torch, self.dtype))
+
+
+def _device(name: str) -> str:
+    if name == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if name not in ("cpu", "cuda"):
+        raise UserError(
+            f"device={name}: expected auto, cpu or cuda. CUDA_VISIBLE_DEVICES picks among GPUs."
+        )
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UserError("device=cuda: PyTorch finds no CUDA device. Use device=cpu or device=auto.")
+    return name

@@ -1,0 +1,101 @@
+"""Typed, frozen, validated settings, and the numbers in them that can be swept."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from pkgutil import resolve_name
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+
+from rltrace.core.errors import UserError, suggest
+
+
+class Grid(tuple[float, ...]):
+    """The values of a swept key."""
+
+
+def _sweepable(expected: str, allowed: Callable[[float], bool], kind: type = float) -> Any:
+    def number(x: Any) -> float:
+        if isinstance(x, bool) or not isinstance(x, Real):
+            raise ValueError(f"expected {expected}, or a list of them")
+        if not (math.isfinite(x) and allowed(float(x))):
+            raise ValueError(f"expected {expected}")
+        return kind(x)
+
+    def check(value: Any) -> float | Grid:
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, str) or not isinstance(value, Sequence):
+            return number(value)
+        grid = Grid(number(x) for x in value)
+        if not grid or len(set(grid)) < len(grid):
+            raise ValueError("a swept list needs at least one value, and no value twice")
+        return grid
+
+    return PlainValidator(check)
+
+
+Numbers = float | Sequence[float]
+Fraction = Annotated[Numbers, _sweepable("a number from 0 to 1", lambda x: 0 <= x <= 1)]
+Rate = Annotated[Numbers, _sweepable("a number, 0 or more", lambda x: x >= 0)]
+Steps = Annotated[
+    Numbers, _sweepable("a whole number, 1 or more", lambda x: x >= 1 and x % 1 == 0, int)
+]
+Count = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+class Settings(BaseModel):
+    """Keyword arguments, checked on construction. A list in a sweepable field is a `Grid`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def to_config(self) -> dict[str, Any]:
+        """Plain data, from which `from_config` builds these settings again."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Settings):
+                target = f"{type(value).__module__}.{type(value).__qualname__}"
+                return {"_target_": target, **value.to_config()}
+            return list(value) if isinstance(value, tuple) else value
+
+        return {key: plain(value) for key, value in self}
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validate plain data. A nested mapping with a `_target_` names its settings class."""
+        values = dict(config)
+        for key, value in config.items():
+            if isinstance(value, Mapping) and "_target_" in value:
+                values[key] = from_target(value, f"{prefix}{key}.")
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            problems = {e["loc"][0]: cls._explain(e, values, prefix) for e in error.errors()}
+            raise UserError("\n".join(problems.values())) from None
+
+    @classmethod
+    def _explain(cls, error: Mapping[str, Any], values: Mapping[str, Any], prefix: str) -> str:
+        key = error["loc"][0]
+        if error["type"] == "extra_forbidden":
+            known = (prefix + name for name in cls.model_fields)
+            return f"{prefix}{key}: no such key. {suggest(prefix + key, known)}"
+        if error["type"] == "missing":
+            return f"{prefix}{key} is required: add {prefix}{key}=..."
+        reason = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+        if len(error["loc"]) == 1 and error["type"].endswith("_type"):
+            if isinstance(values[key], list):
+                reason = f"this key takes one value; for several jobs, use -m {prefix}{key}=a,b"
+        return f"{prefix}{key}={values[key]}: {reason}."
+
+
+def from_target(config: Mapping[str, Any], prefix: str) -> Settings:
+    """The settings of the class that `config["_target_"]` names."""
+    values = dict(config)
+    target = values.pop("_target_")
+    try:
+        cls = resolve_name(target)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UserError(f"{prefix}_target_={target}: cannot be imported ({error}).") from None
+    if not (isinstance(cls, type) and issubclass(cls, Settings)):
+        raise UserError(f"{prefix}_target_={target}: expected a subclass of Settings.")
+    return cls.from_config(values, prefix)

@@ -1,0 +1,94 @@
+"""What an environment offers: a description, and a batch with one copy for each member."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from gymnasium.spaces import Box, Discrete
+from torch import Tensor, nn
+
+from rltrace.core.population import Population, assign
+from rltrace.core.settings import Settings
+
+
+class Spec(NamedTuple):
+    """A task's spaces, flat and counted from 0, and the settings that are usual for it."""
+
+    observations: Box | Discrete
+    actions: Box | Discrete
+    max_steps: int | None
+    gamma: float = 0.99
+    epsilon: float = 0.1
+    episodes: int | None = None  # the default budget, if it is counted in episodes
+    episode_steps: int = 200  # a rough length, to judge whether compiling pays
+
+
+class Transition(NamedTuple):
+    """One step of every member. Where `active` is false nothing happened: ignore the rest."""
+
+    obs: Tensor
+    action: Tensor
+    reward: Tensor
+    next_obs: Tensor  # at an episode's end, its last observation
+    terminated: Tensor
+    done: Tensor  # terminated, or out of time
+    start_obs: Tensor  # where `done`, the next episode's first observation
+    active: Tensor
+
+    def discount(self, gamma: Tensor) -> Tensor:
+        """γ′: 0 on termination, but not at a time limit."""
+        return torch.where(self.terminated, 0, gamma)
+
+
+class Environment(Settings):
+    """An environment's settings."""
+
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @abstractmethod
+    def batch(self, population: Population, purpose: str = "train") -> "Batch":
+        """Copies whose episodes are drawn from each member's seed and `purpose`."""
+
+
+def zeros_in(space: Box | Discrete, population: Population, *shape: int) -> Tensor:
+    """Room for (P, *shape) elements of a space."""
+    if isinstance(space, Discrete):
+        return population.zeros(*shape, dtype=torch.int32)
+    return population.zeros(*shape, *space.shape)
+
+
+class Batch(nn.Module):
+    """P copies of an environment, each of which starts a new episode as soon as one ends.
+
+    A step is `send`, then `simulate` if the simulator lives outside PyTorch, then `receive`.
+    """
+
+    simulate: Callable[[], None] | None = None
+    episodes_lost = False  # set by loading a state whose open episodes cannot be restored
+
+    def __init__(self, spec: Spec, population: Population) -> None:
+        super().__init__()
+        self.obs = nn.Buffer(zeros_in(spec.observations, population))
+        self.action = nn.Buffer(zeros_in(spec.actions, population))
+        self.active = nn.Buffer(population.zeros(dtype=torch.bool))
+        self.steps = nn.Buffer(population.zeros(dtype=torch.long))
+
+    def send(self, action: Tensor, active: Tensor) -> None:
+        """Choose the actions; only the `active` members will move."""
+        self.action.copy_(action)
+        self.active.copy_(active)
+
+    def receive(self) -> Transition:
+        reward, next_obs, terminated, truncated, start_obs = self._outcome()
+        obs, active = self.obs.clone(), self.active
+        terminated, done = terminated & active, (terminated | truncated) & active
+        assign(self.obs, active, next_obs)
+        assign(self.obs, done, start_obs)
+        self.steps += active
+        return Transition(obs, self.action, reward, next_obs, terminated, done, start_obs, active)
+
+    def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Reward, next observation, terminated, truncated, and the next episode's start."""
+        raise NotImplementedError

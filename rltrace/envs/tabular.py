@@ -1,0 +1,88 @@
+"""The random walk and the gridworld: small enough for their true values to be solved."""
+
+from typing import Annotated
+
+import torch
+from gymnasium.spaces import Discrete, flatdim
+from pydantic import Field, ValidationInfo, field_validator
+from torch import Tensor
+
+from rltrace.core.settings import Count
+from rltrace.envs.base import Spec
+from rltrace.envs.tensor import TensorEnvironment
+
+
+class Tabular(TensorEnvironment):
+    """Numbered states and actions. A state that ends an episode when entered is terminal."""
+
+    def true_values(self, gamma: float) -> tuple[Tensor, Tensor]:
+        """The non-terminal states and their values under the uniform policy: (I − γP)v = r."""
+        states, actions = map(flatdim, self.spec()[:2])
+        state, action = torch.cartesian_prod(torch.arange(states), torch.arange(actions)).T
+        target, reward, terminated = self.move(state, action)
+        moves = torch.zeros(states, states, dtype=torch.float64)
+        moves.index_put_((state, target), moves.new_tensor(1 / actions), accumulate=True)
+        live = torch.arange(states)[~torch.isin(torch.arange(states), target[terminated])]
+        system = torch.eye(len(live)) - gamma * moves[live][:, live]
+        return live, torch.linalg.solve(system, reward.double().view(states, -1).mean(1)[live])
+
+
+class RandomWalk(Tabular):
+    """Sutton and Barto's example 7.1: states 1…`states` in a row, starting from the centre.
+
+    Action 0 goes left and 1 right. Leaving on the left pays −1, on the right +1.
+    """
+
+    states: Annotated[int, Field(ge=1, le=2000)] = 19
+    max_steps: Count = 1000
+
+    def spec(self) -> Spec:
+        length = min(self.max_steps, (self.states + 1) ** 2 // 4)
+        return Spec(Discrete(self.states + 2), Discrete(2), self.max_steps, 1.0, 0.1, 10, length)
+
+    def start(self, uniform: Tensor) -> Tensor:
+        return torch.full_like(uniform, (self.states + 1) // 2, dtype=torch.int32)
+
+    def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        state = (state + 2 * action - 1).clamp(0, self.states + 1)
+        left, right = state == 0, state == self.states + 1
+        return state, right.float() - left.float(), left | right
+
+
+class Gridworld(Tabular):
+    """Sutton and Barto's example 12.1: an open grid that pays 1 for reaching the goal.
+
+    Cells are (row, column) from the top left, numbered row by row. Actions 0…3 go up, right,
+    down and left; a move into the edge stays put.
+    """
+
+    rows: Annotated[int, Field(ge=1, le=50)] = 8
+    columns: Annotated[int, Field(ge=1, le=50)] = 10
+    origin: tuple[int, int] = Field((4, 1), validate_default=True)
+    goal: tuple[int, int] = Field((4, 6), validate_default=True)
+    max_steps: Count = 1000
+
+    @field_validator("origin", "goal")
+    @classmethod
+    def _inside(cls, cell: tuple[int, int], info: ValidationInfo) -> tuple[int, int]:
+        rows, columns = info.data.get("rows", 50), info.data.get("columns", 50)
+        if not (0 <= cell[0] < rows and 0 <= cell[1] < columns):
+            raise ValueError(f"expected [row, column] inside the {rows}×{columns} grid")
+        if cell == info.data.get("origin"):
+            raise ValueError("expected a cell other than the origin")
+        return cell
+
+    def spec(self) -> Spec:
+        cells = self.rows * self.columns
+        return Spec(Discrete(cells), Discrete(4), self.max_steps, 0.95, 0.1, 50, cells // 2)
+
+    def start(self, uniform: Tensor) -> Tensor:
+        cell = self.origin[0] * self.columns + self.origin[1]
+        return torch.full_like(uniform, cell, dtype=torch.int32)
+
+    def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        row = state // self.columns + (action == 2).int() - (action == 0).int()
+        column = state % self.columns + (action == 1).int() - (action == 3).int()
+        row, column = row.clamp(0, self.rows - 1), column.clamp(0, self.columns - 1)
+        arrived = (row == self.goal[0]) & (column == self.goal[1])
+        return row * self.columns + column, arrived.float(), arrived

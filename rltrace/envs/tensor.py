@@ -1,0 +1,83 @@
+"""Environments written as tensor functions, which compile into the agent's step."""
+
+from abc import abstractmethod
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rltrace.core.population import Population, assign
+from rltrace.core.settings import Count
+from rltrace.envs.base import Batch, Environment, zeros_in
+
+
+class TensorEnvironment(Environment):
+    """Deterministic dynamics from a random start; the observation is the whole state."""
+
+    max_steps: Count
+
+    @abstractmethod
+    def start(self, uniform: Tensor) -> Tensor:
+        """First states, from one uniform draw each, (P,)."""
+
+    @abstractmethod
+    def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Next state, reward (P,) and terminated (P,)."""
+
+    def batch(self, population: Population, purpose: str = "train") -> Batch:
+        return TensorBatch(self, population, purpose)
+
+
+class TensorBatch(Batch):
+    def __init__(self, env: TensorEnvironment, population: Population, purpose: str) -> None:
+        super().__init__(env.spec(), population)
+        self.env, self.dtype = env, population.dtype
+        self.noise = population.noise(f"{purpose}.start", 1)
+        self.time = nn.Buffer(population.zeros(dtype=torch.long))
+        self.obs.copy_(self._start(self.steps))
+
+    def _start(self, step: Tensor) -> Tensor:
+        return self.env.start(self.noise.uniform(step)[:, 0])
+
+    def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        state, reward, terminated = self.env.move(self.obs, self.action)
+        truncated = self.time + 1 >= self.env.max_steps
+        assign(self.time, self.active, torch.where(terminated | truncated, 0, self.time + 1))
+        return reward.to(self.dtype), state, terminated, truncated, self._start(self.steps + 1)
+
+
+class AsGymnasium(gymnasium.Env):
+    """One copy of a tensor environment behind the Gymnasium interface."""
+
+    def __init__(self, env: TensorEnvironment) -> None:
+        self.env = env
+        self.observation_space, self.action_space = env.spec()[:2]
+        self.state = zeros_in(self.observation_space, Population([0], dtype=torch.float64))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self.state.copy_(self.env.start(torch.from_numpy(self.np_random.random(1))))
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if not self.action_space.contains(action):
+            raise ValueError(f"action {action!r} is not in {self.action_space}")
+        self.state, reward, terminated = self.env.move(self.state, torch.as_tensor(action)[None])
+        return self._observe(), float(reward), bool(terminated), False, {}
+
+    def _observe(self) -> Any:
+        return np.array(self.state[0].numpy(), self.observation_space.dtype)[()]
+
+
+def register(cls: type[TensorEnvironment]) -> None:
+    """Make `gymnasium.make("rltrace/<class name>-v0", **settings)` work."""
+
+    def make(render_mode: None = None, **settings: Any) -> gymnasium.Env:
+        if "max_steps" in settings:
+            raise ValueError("max_steps: gymnasium.make calls this max_episode_steps")
+        return AsGymnasium(cls(**settings))
+
+    limit = cls.model_fields["max_steps"].default
+    gymnasium.register(f"rltrace/{cls.__name__}-v0", make, max_episode_steps=limit)

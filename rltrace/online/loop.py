@@ -1,0 +1,145 @@
+"""The interaction of P agents with P environments, as one accelerated step."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from rltrace.core.accelerate import Step, accelerate, should_compile
+from rltrace.core.blocks import Blocks
+from rltrace.core.job import Job, Metrics
+from rltrace.core.population import Population, assign
+from rltrace.envs import Environment
+from rltrace.online.agent import Agent
+from rltrace.online.scores import Scores
+
+DIVERGED = 1e6  # a value this many times the largest reward, or 1
+NEVER = 2**62
+BURST, BURSTS = 16, 16  # ticks between looks at who is running, and looks in one advance
+BLOCK_BYTES = {True: 2**22, False: 2**26}  # compiled steps want the cache, eager ones few calls
+
+
+class Loop(nn.Module):
+    """A stage that runs each member until its budget of steps or episodes is spent.
+
+    In a tick, a member takes a step and learns from it, or, if its agent is busy, only learns.
+    `measures` are taken after each episode has been learned from.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        job: Job,
+        population: Population,
+        agent: Agent,
+        measures: dict[str, Callable[[], Tensor]],
+    ) -> None:
+        super().__init__()
+        assert isinstance(job.env, Environment)
+        self.name, self.agent, self.measures = name, agent, measures
+        self.env = job.env.batch(population, name)
+        self.unit, self.total = (
+            ("steps", job.steps) if job.steps else ("episodes", job.episodes or 1)
+        )
+        self.scores = Scores(population, self.total, list(measures))
+        budget = torch.tensor([job.steps or NEVER, job.episodes or NEVER], device=population.device)
+        # A buffer, not a constant, so that runs of any length share their compiled code.
+        self.budget = nn.Buffer(budget.repeat(population.size, 1), persistent=False)
+        self.ended = nn.Buffer(population.zeros(dtype=torch.bool))  # and not yet scored
+        self.diverged = nn.Buffer(population.zeros(dtype=torch.bool))
+        self.running = nn.Buffer(~self.diverged, persistent=False)
+        self.reward_scale = nn.Buffer(population.zeros() + 1)
+        self.first_obs = nn.Buffer(self.env.obs.clone())
+        agent.begin(self.env.obs)
+        self.register_load_state_dict_post_hook(Loop._after_load)
+
+        length = job.env.spec().episode_steps
+        ticks = min(job.steps or NEVER, (job.episodes or NEVER) * length) * agent.ticks_per_step
+        size = sum(tensor.nbytes for tensor in self.state())
+        self.compiled = should_compile(job.compile, ticks * (6e-4 + 3e-10 * size))
+        self.block = population.size
+        if self.env.simulate is None and population.device.type == "cpu":
+            fits = BLOCK_BYTES[self.compiled] * job.threads * population.size // size
+            self.block = min(self.block, 1 << max(0, fits.bit_length() - 1))
+        self.tick: list[Step] = []
+
+    def state(self) -> list[Tensor]:
+        return [*self.parameters(), *self.buffers()]
+
+    @torch.no_grad()
+    def act(self) -> None:
+        action = self.agent.act(self.env.obs, self.env.steps)
+        if action.is_floating_point():
+            self.diverged |= self.running & ~action.isfinite().all(-1)
+        self.env.send(action, self.running & ~self.agent.busy & ~self.diverged)
+
+    def learn(self) -> None:
+        t = self.env.receive()
+        with torch.enable_grad():
+            value = self.agent.learn(t, self.env.steps).detach()
+        with torch.no_grad():
+            assign(self.reward_scale, t.active, self.reward_scale.maximum(t.reward.abs()))
+            self.diverged |= self.running & ~(value.abs() < DIVERGED * self.reward_scale)
+            self.scores.count(t)
+            ended = self.ended | t.done
+            learned = ended & ~self.agent.busy
+            position = self.env.steps - 1 if self.unit == "steps" else self.scores.episodes
+            self.scores.close(learned, position, [measure() for measure in self.measures.values()])
+            self.ended.copy_(ended & ~learned)
+            self._update_running()
+
+    def act_and_learn(self) -> None:
+        self.act()
+        self.learn()
+
+    def _update_running(self) -> None:
+        left = (self.env.steps < self.budget[:, 0]) & (self.scores.episodes < self.budget[:, 1])
+        self.running.copy_((left | self.agent.busy) & ~self.diverged)
+
+    def _after_load(self, _: object) -> None:
+        if self.env.episodes_lost:
+            self.agent.begin(self.env.obs)
+            self.scores.forget(torch.ones_like(self.ended))
+            self.ended.zero_()
+        self._update_running()
+
+    def prepare(self) -> None:
+        self.blocks = Blocks(self.state(), self.block)
+
+        def fast(step: Step) -> Step:
+            with self.blocks.narrowed():
+                return accelerate(step, self.state()) if self.compiled else step
+
+        if self.env.simulate is None:
+            self.tick = [fast(self.act_and_learn)]
+        else:
+            self.tick = [fast(self.act), self.env.simulate, fast(self.learn)]
+
+    def advance(self) -> None:
+        members, burst = self.running.nonzero()[:, 0], self.tick * BURST
+        with self.blocks.narrowed(), torch.no_grad():
+            for _ in self.blocks.visit(members):
+                for _ in range(BURSTS):
+                    for step in burst:
+                        step()
+                    if not self.running.any():
+                        break
+
+    def _position(self) -> Tensor:
+        return self.env.steps if self.unit == "steps" else self.scores.episodes
+
+    def _settled(self) -> Tensor:
+        """How far each member's scores are final."""
+        return torch.where(
+            self.running, self._position() - self.ended.long() * (self.unit == "steps"), self.total
+        )
+
+    def progress(self) -> float:
+        if not self.running.any():
+            return self.total
+        return min(self._settled().double().mean().item(), self.total - 1e-3)
+
+    def curves(self) -> tuple[list[int], Metrics]:
+        ends, curves = self.scores.curves(int(self._settled().min()), self._position())
+        gone = self.diverged[:, None] & (self._position()[:, None] < self.budget.new_tensor(ends))
+        return ends, {**curves, "diverged": gone.double()}

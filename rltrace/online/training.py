@@ -1,0 +1,121 @@
+"""An online agent as an algorithm for the runner."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from rltrace.core.errors import UserError
+from rltrace.core.job import Job, Metrics, Recipe, Stage
+from rltrace.core.population import Population
+from rltrace.core.settings import Fraction
+from rltrace.envs import Environment, Tabular
+from rltrace.envs.base import Spec
+from rltrace.online.agent import Agent, Frozen
+from rltrace.online.loop import Loop
+
+DEFAULT_STEPS = 100_000
+
+
+class OnlineRecipe(Recipe):
+    """The settings of an agent that learns while it acts."""
+
+    gamma: Fraction | None = None
+
+    @abstractmethod
+    def agent(self, spec: Spec, population: Population) -> Agent: ...
+
+    def suited_to(self, spec: Spec) -> Self:
+        """These settings with every `None` filled in for a task; a `UserError` if none suit."""
+        return self.filled(gamma=spec.gamma)
+
+    def filled(self, **defaults: Any) -> Self:
+        return self.model_copy(
+            update={k: v for k, v in defaults.items() if getattr(self, k) is None}
+        )
+
+    def resolve(self, job: Job) -> Job:
+        if not isinstance(job.env, Environment):
+            raise UserError(f"env: expected an Environment, not {type(job.env).__name__}.")
+        spec = job.env.spec()
+        update: dict[str, Any] = {"algo": self.suited_to(spec)}
+        if job.steps is None and job.episodes is None:
+            update |= {"episodes": spec.episodes} if spec.episodes else {"steps": DEFAULT_STEPS}
+        return job.model_copy(update=update)
+
+    def build(self, job: Job) -> "OnlineTraining":
+        return OnlineTraining(job)
+
+
+class OnlineTraining(nn.Module):
+    """One stage: the agent's loop."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        assert isinstance(job.algo, OnlineRecipe)
+        assert isinstance(job.env, Environment)
+        self.job, self.population = job, job.population()
+        agent = job.algo.agent(job.env.spec(), self.population)
+        self.measures = {}
+        if agent.predicts and isinstance(job.env, Tabular):
+            gamma = self.population.number("algo.gamma", job.algo.gamma)
+            self.measures["rms_error"] = RMSError(job.env, gamma, agent)
+        self.loop = Loop("train", job, self.population, agent, self.measures)
+        self.loop.truth = nn.ModuleDict(self.measures)  # its buffers go through the blocks too
+        self.compiled = self.loop.compiled
+
+    @property
+    def agent(self) -> Agent:
+        return self.loop.agent
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        return [self.loop]
+
+    @torch.no_grad()
+    def results(self) -> Metrics:
+        scores = self.loop.scores
+        metrics = {**scores.means(), "return": scores.final_return()}
+        metrics |= {f"final_{name}": measure() for name, measure in self.measures.items()}
+        metrics["start_value"] = self.agent.value(self.loop.first_obs)
+        counts = {"steps": self.loop.env.steps, "episodes": scores.episodes}
+        return _marked(metrics, self.loop.diverged) | counts
+
+    @torch.no_grad()
+    def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
+        assert isinstance(self.job.env, Environment)
+        if self.job.env.spec().max_steps is None:  # a frozen policy may never finish
+            env = self.job.env.model_copy(update={"max_steps": 10_000})
+        else:
+            env = self.job.env
+        job = self.job.model_copy(update={"env": env, "steps": None, "episodes": episodes})
+        loop = Loop("eval", job, self.population, Frozen(self.population, self.agent, greedy), {})
+        loop.diverged |= self.loop.diverged
+        loop.running &= ~loop.diverged
+        loop.prepare()
+        while loop.progress() < loop.total:
+            loop.advance()
+        metrics = loop.scores.means() | {name: f() for name, f in self.measures.items()}
+        return _marked(metrics, loop.diverged)
+
+
+def _marked(metrics: Metrics, diverged: Tensor) -> Metrics:
+    blanked = {name: torch.where(diverged, torch.nan, x) for name, x in metrics.items()}
+    return {**blanked, "diverged": diverged.long()}
+
+
+class RMSError(nn.Module):
+    """Root mean square error over the states, against the true values. For scoring only."""
+
+    def __init__(self, env: Tabular, gamma: Tensor, agent: Agent) -> None:
+        super().__init__()
+        discounts, which = gamma.unique(return_inverse=True)
+        states, values = zip(*(env.true_values(g) for g in discounts.tolist()), strict=True)
+        self.states, self.estimate = states[0].to(gamma.device, torch.int32), agent.value
+        self.values = nn.Buffer(torch.stack(values).to(gamma)[which], persistent=False)  # (P, S)
+
+    def forward(self) -> Tensor:
+        error = self.estimate(self.states.expand_as(self.values)) - self.values
+        return error.square().mean(1).sqrt()
