@@ -1,0 +1,46 @@
+"""The `tracewm` command. A verb's module is imported only when it runs, so help is instant."""
+
+import logging
+import sys
+from importlib import import_module
+
+from rltrace.core.errors import Interrupted, UserError, suggest
+
+VERBS = {
+    "train": "train a run, a sweep or an experiment; the same command and out resume it",
+    "eval": "score a run's last checkpoint on fresh episodes",
+    "list": "show the algorithms, environments and experiments",
+}
+HELP = """usage: tracewm VERB [key=value ...]
+
+{verbs}
+
+examples:
+  tracewm train algo=td_lambda env=random_walk 'algo.lam=[0,0.8]' seeds=100
+  tracewm train algo=stream_ac env=gym env.id=Hopper-v5 steps=200000 out=runs/hopper
+  tracewm eval run=runs/hopper
+
+tracewm VERB --help shows a verb's keys."""
+
+
+def main(argv: list[str] | None = None) -> int:
+    verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if verb in ("-h", "--help"):
+        print(HELP.format(verbs="\n".join(f"  {name:7}{text}" for name, text in VERBS.items())))
+        return 0
+    log, handler = logging.getLogger("rltrace"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.handlers, log.propagate = [handler], False
+    try:
+        if verb not in VERBS:
+            raise UserError(f"no verb {verb}. {suggest(verb, VERBS)}")
+        import_module(f"causalwm.cli.{verb}").main(arguments)
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, UserError) else 1
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        return 128 + stop.signal
+    except KeyboardInterrupt:
+        return 130
+    return 0

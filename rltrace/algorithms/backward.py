@@ -4,6 +4,8 @@ Sutton and Barto 2018, sections 12.2, 12.5 and 12.7. Each step hands δ = R + γ
 to a trace optimizer; Sarsa uses q(S, A) for v.
 """
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -23,10 +25,14 @@ class TD(ValueRecipe):
     """TD(λ)."""
 
     lam: Fraction = 0.8
-    trace: Trace = "accumulating"
+    trace: Trace | None = "accumulating"
+
+    def suited_to(self, spec: Spec) -> Self:
+        suited = super().suited_to(spec)
+        return suited.filled(trace="replacing" if suited.value in BINARY else "accumulating")
 
     def functions(self) -> tuple[Function, ...]:
-        if self.trace == "accumulating":
+        if self.trace in (None, "accumulating"):
             return super().functions()
         return LINEAR if self.trace == "dutch" else BINARY
 
@@ -35,9 +41,10 @@ class TD(ValueRecipe):
 
 
 class Sarsa(Control, TD):
-    """Sarsa(λ)."""
+    """Sarsa(λ). By default its traces replace where they can, which tolerates larger steps."""
 
     lam: Fraction = 0.9
+    trace: Trace | None = None
 
 
 class TrueOnlineTD(ValueRecipe):
@@ -64,7 +71,7 @@ class BackwardView(ValueAgent):
         self.lam = nn.Buffer(population.number("algo.lam", recipe.lam))
         arguments = self.network.parameters(), self.lr, self.gamma, self.lam
         self.optimizer = (
-            TDLambda(*arguments, recipe.trace, members=population.size)
+            TDLambda(*arguments, recipe.trace or "accumulating", members=population.size)
             if isinstance(recipe, TD)
             else TrueOnlineTDLambda(*arguments, members=population.size)
         )

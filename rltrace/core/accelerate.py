@@ -45,10 +45,19 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     with _undone(state):
         graph = trace(step, state)
         inputs = [tensor.detach() for tensor in state]
-        options = {"size_asserts": False}
+        options = {
+            "size_asserts": False,
+            "unroll_reductions_threshold": 9,  # a sum over 8 tilings is quicker written out
+            "cpp.threads": torch.get_num_threads(),
+        }
         with torch.no_grad():
             fast: Step = partial(inductor(graph, inputs, options), *inputs)
         return _capture(fast) if state[0].is_cuda else fast
+
+
+def stored(x: Tensor) -> Tensor:
+    """`x`, which the compiler will compute once instead of inlining it into a large loop."""
+    return x.as_strided(x.shape, x.stride())
 
 
 def trace(step: Step, state: Sequence[Tensor]) -> torch.fx.GraphModule:

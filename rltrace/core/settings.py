@@ -1,7 +1,9 @@
 """Typed, frozen, validated settings, and the numbers in them that can be swept."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from numbers import Real
 from pkgutil import resolve_name
 from typing import Annotated, Any, Self
@@ -54,8 +56,7 @@ class Settings(BaseModel):
 
         def plain(value: Any) -> Any:
             if isinstance(value, Settings):
-                target = f"{type(value).__module__}.{type(value).__qualname__}"
-                return {"_target_": target, **value.to_config()}
+                return {"_target_": _public_name(type(value)), **value.to_config()}
             return list(value) if isinstance(value, tuple) else value
 
         return {key: plain(value) for key, value in self}
@@ -86,6 +87,13 @@ class Settings(BaseModel):
             if isinstance(values[key], list):
                 reason = f"this key takes one value; for several jobs, use -m {prefix}{key}=a,b"
         return f"{prefix}{key}={values[key]}: {reason}."
+
+
+def _public_name(cls: type) -> str:
+    """The shortest import path, so that stored configs outlive a move between modules."""
+    packages = accumulate(cls.__module__.split("."), lambda a, b: f"{a}.{b}")
+    homes = (p for p in packages if getattr(sys.modules.get(p), cls.__name__, None) is cls)
+    return f"{next(homes, cls.__module__)}.{cls.__qualname__}"
 
 
 def from_target(config: Mapping[str, Any], prefix: str) -> Settings:

@@ -20,6 +20,7 @@ class Spec(NamedTuple):
     max_steps: int | None
     gamma: float = 0.99
     epsilon: float = 0.1
+    headline: str = "return"  # the metric that ranks policies
     episodes: int | None = None  # the default budget, if it is counted in episodes
     episode_steps: int = 200  # a rough length, to judge whether compiling pays
 

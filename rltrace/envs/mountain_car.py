@@ -22,7 +22,16 @@ class MountainCar(TensorEnvironment):
 
     def spec(self) -> Spec:
         low, high = np.array([[WALL, -TOP_SPEED], [GOAL, TOP_SPEED]], np.float32)
-        return Spec(Box(low, high), Discrete(3), self.max_steps, 1.0, 0.0, 50, 300)
+        return Spec(
+            Box(low, high),
+            Discrete(3),
+            self.max_steps,
+            gamma=1.0,
+            epsilon=0.0,
+            headline="steps_per_episode",
+            episodes=50,
+            episode_steps=300,
+        )
 
     def start(self, uniform: Tensor) -> Tensor:
         return _state(-0.6 + 0.2 * uniform, torch.zeros_like(uniform))

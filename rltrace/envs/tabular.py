@@ -38,7 +38,14 @@ class RandomWalk(Tabular):
 
     def spec(self) -> Spec:
         length = min(self.max_steps, (self.states + 1) ** 2 // 4)
-        return Spec(Discrete(self.states + 2), Discrete(2), self.max_steps, 1.0, 0.1, 10, length)
+        return Spec(
+            Discrete(self.states + 2),
+            Discrete(2),
+            self.max_steps,
+            gamma=1.0,
+            episodes=10,
+            episode_steps=length,
+        )
 
     def start(self, uniform: Tensor) -> Tensor:
         return torch.full_like(uniform, (self.states + 1) // 2, dtype=torch.int32)
@@ -74,7 +81,15 @@ class Gridworld(Tabular):
 
     def spec(self) -> Spec:
         cells = self.rows * self.columns
-        return Spec(Discrete(cells), Discrete(4), self.max_steps, 0.95, 0.1, 50, cells // 2)
+        return Spec(
+            Discrete(cells),
+            Discrete(4),
+            self.max_steps,
+            gamma=0.95,
+            headline="steps_per_episode",
+            episodes=50,
+            episode_steps=2 * cells,
+        )
 
     def start(self, uniform: Tensor) -> Tensor:
         cell = self.origin[0] * self.columns + self.origin[1]

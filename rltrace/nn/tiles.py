@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
+from rltrace.core.accelerate import stored
 from rltrace.core.population import Population
 from rltrace.nn.layers import one_hot
 
@@ -27,8 +28,8 @@ class _Lookup(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        x = one_hot(ctx.saved_tensors[0], ctx.features)  # (P, T, K, F)
-        return torch.where(x[:, :, None], grad[..., None, None], 0).sum(1), None
+        x = stored(one_hot(ctx.saved_tensors[0], ctx.features).to(grad.dtype))  # (P, T, K, F)
+        return (x[:, :, None] * stored(grad.contiguous())[..., None, None]).sum(1), None
 
 
 class BinaryLinear(nn.Module):
@@ -73,13 +74,15 @@ class Tiles(BinaryLinear):
         self.tilings, self.cells = tilings, tilings * tiles
         scale = self.cells / (space.high.astype(float) - space.low)
         first = np.floor(space.low * scale + 1e-4)  # the margin absorbs float32 bounds
-        shift = (first + np.outer(np.arange(tilings), 2 * dims + 1)) % tilings  # (K, D)
+        shift = (first[:, None] + np.outer(2 * dims + 1, np.arange(tilings))) % tilings  # (D, K)
         self.scale, self.first, self.shift, self.stride = (
             torch.tensor(x, dtype=population.dtype, device=population.device)
             for x in (scale, first, shift, (tiles + 1) ** dims)
         )
 
     def active(self, obs: Tensor) -> Tensor:
-        cell = ((obs * self.scale).floor() - self.first).nan_to_num().clamp(0, self.cells)
-        tile = ((cell[..., None, :] + self.shift + 0.5) / self.tilings).floor()  # (P, ..., K, D)
-        return (tile * self.stride).sum(-1).int()
+        cell = ((obs * self.scale).floor() - self.first).int().clamp(0, self.cells)
+        tile = (
+            (stored(cell)[..., None] + self.shift + 0.5) / self.tilings
+        ).floor()  # (P, ..., D, K)
+        return stored((tile * self.stride[:, None]).sum(-2).int())

@@ -16,7 +16,7 @@ from rltrace.online.scores import Scores
 DIVERGED = 1e6  # a value this many times the largest reward, or 1
 NEVER = 2**62
 BURST, BURSTS = 16, 16  # ticks between looks at who is running, and looks in one advance
-BLOCK_BYTES = {True: 2**22, False: 2**26}  # compiled steps want the cache, eager ones few calls
+BLOCK_BYTES = {True: 2**23, False: 2**26}  # compiled steps want the cache, eager ones few calls
 
 
 class Loop(nn.Module):

@@ -16,7 +16,7 @@ from rltrace.envs.base import Spec
 from rltrace.online.agent import Agent, Frozen
 from rltrace.online.loop import Loop
 
-DEFAULT_STEPS = 100_000
+DEFAULT_STEPS, EVAL_STEPS = 100_000, 10_000
 
 
 class OnlineRecipe(Recipe):
@@ -57,7 +57,8 @@ class OnlineTraining(nn.Module):
         assert isinstance(job.algo, OnlineRecipe)
         assert isinstance(job.env, Environment)
         self.job, self.population = job, job.population()
-        agent = job.algo.agent(job.env.spec(), self.population)
+        self.spec = job.env.spec()
+        agent = job.algo.agent(self.spec, self.population)
         self.measures = {}
         if agent.predicts and isinstance(job.env, Tabular):
             gamma = self.population.number("algo.gamma", job.algo.gamma)
@@ -81,15 +82,12 @@ class OnlineTraining(nn.Module):
         metrics |= {f"final_{name}": measure() for name, measure in self.measures.items()}
         metrics["start_value"] = self.agent.value(self.loop.first_obs)
         counts = {"steps": self.loop.env.steps, "episodes": scores.episodes}
-        return _marked(metrics, self.loop.diverged) | counts
+        return self._marked(metrics, self.loop.diverged) | counts
 
     @torch.no_grad()
     def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
-        assert isinstance(self.job.env, Environment)
-        if self.job.env.spec().max_steps is None:  # a frozen policy may never finish
-            env = self.job.env.model_copy(update={"max_steps": 10_000})
-        else:
-            env = self.job.env
+        limit = self.spec.max_steps or EVAL_STEPS  # a frozen policy may never finish
+        env = self.job.env.model_copy(update={"max_steps": limit})
         job = self.job.model_copy(update={"env": env, "steps": None, "episodes": episodes})
         loop = Loop("eval", job, self.population, Frozen(self.population, self.agent, greedy), {})
         loop.diverged |= self.loop.diverged
@@ -98,12 +96,13 @@ class OnlineTraining(nn.Module):
         while loop.progress() < loop.total:
             loop.advance()
         metrics = loop.scores.means() | {name: f() for name, f in self.measures.items()}
-        return _marked(metrics, loop.diverged)
+        return self._marked(metrics, loop.diverged)
 
-
-def _marked(metrics: Metrics, diverged: Tensor) -> Metrics:
-    blanked = {name: torch.where(diverged, torch.nan, x) for name, x in metrics.items()}
-    return {**blanked, "diverged": diverged.long()}
+    def _marked(self, metrics: Metrics, diverged: Tensor) -> Metrics:
+        """The headline first, and no number for a member that diverged."""
+        names = [*self.measures, self.spec.headline, *metrics]
+        blanked = {name: torch.where(diverged, torch.nan, metrics[name]) for name in names}
+        return {**blanked, "diverged": diverged.long()}
 
 
 class RMSError(nn.Module):

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Discrete, flatdim
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
+from rltrace.core.accelerate import stored
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population, assign, per_member
 from rltrace.core.settings import Count, Fraction, Rate
@@ -168,7 +169,7 @@ class ValueAgent(Agent):
         with torch.no_grad():
             error = torch.where(mask, target - value, 0)
             for w, g in zip(weights, gradients, strict=True):
-                w += per_member(self.lr * error, w) * g
+                w += per_member(stored(self.lr * error), w) * g
         return error
 
 

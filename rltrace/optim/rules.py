@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from rltrace.core.population import per_member
-from rltrace.optim.traces import Entry, Flag, Number, Trace, TraceOptimizer
+from rltrace.optim.traces import Entry, Flag, Number, Trace, TraceOptimizer, spread
 
 
 class TDLambda(TraceOptimizer):
@@ -28,7 +27,7 @@ class TDLambda(TraceOptimizer):
     ) -> None:
         """Learn from δ, then clear the traces where `done`. Members not `active` stand still."""
         error = self._signal("delta", delta)
-        self._update(lambda e, z: e.lr * per_member(error, z) * z, done, active)
+        self._update(lambda e, z: spread(e.lr * error, z) * z, done, active)
 
 
 class TrueOnlineTDLambda(TraceOptimizer):
@@ -72,9 +71,9 @@ class TrueOnlineTDLambda(TraceOptimizer):
 
         def change(e: Entry, z: Tensor) -> Tensor:
             old = e.state["old_value"]
-            drift = per_member(v - old, z)
+            drift = v - old
             old.copy_(self._if_active(active, next_v, old))
-            return e.lr * (per_member(error, z) + drift) * z - e.lr * drift * e.g
+            return spread(e.lr * (error + drift), z) * z - spread(e.lr * drift, z) * e.g
 
         self._update(change, done, active)
 
@@ -113,9 +112,9 @@ class BoundedTDLambda(TraceOptimizer):
         error = self._signal("delta", delta)
 
         def change(e: Entry, z: Tensor) -> Tensor:
-            step, old = per_member(error, z) * z, e.state["peak"]
+            step, old = spread(error, z) * z, e.state["peak"]
             peak = torch.maximum(e.group["beta"] * old, step.abs())
             old.copy_(self._if_active(active, peak, old))
-            return e.lr * step / (peak + e.group["eps"])
+            return spread(e.lr, z) * step / (peak + e.group["eps"])
 
         self._update(change, done, active)

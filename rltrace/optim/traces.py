@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT
 
+from rltrace.core.accelerate import stored
 from rltrace.core.population import per_member
 
 Trace = Literal["accumulating", "replacing", "clearing", "dutch"]
@@ -15,7 +16,7 @@ Flag = bool | Tensor
 
 
 class Entry(NamedTuple):
-    """One parameter, with its group's numbers shaped to broadcast over it."""
+    """One parameter, with its gradient, its group's numbers and its state."""
 
     w: Tensor
     g: Tensor
@@ -68,7 +69,7 @@ class TraceOptimizer(Optimizer):
         mask = self._signal("mask", mask, torch.bool)
         for state in self.state.values():
             z = state["trace"]
-            z.masked_fill_(_spread(mask, z), 0)
+            z.masked_fill_(spread(mask, z), 0)
 
     @torch.no_grad()
     def _update(
@@ -86,7 +87,7 @@ class TraceOptimizer(Optimizer):
             self.reset(done)
 
     def _advance(self, e: Entry, overlap: Number) -> Tensor:
-        decayed = e.decay * e.state["trace"]
+        decayed = spread(e.decay, e.w) * e.state["trace"]
         match e.group["trace"]:
             case "replacing":
                 return torch.where(e.g != 0, e.g, decayed)
@@ -94,7 +95,7 @@ class TraceOptimizer(Optimizer):
                 actions = 0 if self.defaults["members"] is None else 1
                 return torch.where((e.g != 0).any(actions, keepdim=True), e.g, decayed)
             case "dutch":
-                return decayed + (1 - _spread(overlap, e.w)) * e.g
+                return decayed + spread(1 - overlap, e.w) * e.g
         return decayed + e.g
 
     def _entries(self) -> Iterator[Entry]:
@@ -103,19 +104,17 @@ class TraceOptimizer(Optimizer):
             for w in group["params"]:
                 if w.requires_grad:  # without a gradient, the trace still decays and acts
                     g = torch.zeros_like(w) if w.grad is None else w.grad.to_dense()
-                    lr = _spread(group["lr"], w)
-                    yield Entry(w, g, lr, _spread(decay, w), group, self.state[w])
+                    yield Entry(w, g, group["lr"], decay, group, self.state[w])
 
     def _dot(self, e: Entry) -> Tensor:
         product = e.state["trace"] * e.g
         members = () if self.defaults["members"] is None else product.shape[:1]
-        scale = e.group["lr"] * e.group["gamma"] * e.group["lam"]
-        return scale * product.reshape(*members, -1).sum(-1)
+        return e.lr * e.decay * product.reshape(*members, -1).sum(-1)
 
     def _if_active(self, active: Tensor | None, new: Tensor, old: Tensor) -> Tensor:
         if active is None:
             return new
-        return torch.where(_spread(self._signal("active", active, torch.bool), old), new, old)
+        return torch.where(spread(self._signal("active", active, torch.bool), old), new, old)
 
     def _signal(self, name: str, x: Number, dtype: torch.dtype | None = None) -> Tensor:
         """One number, or one a member, as a tensor of shape () or (P,)."""
@@ -131,5 +130,6 @@ class TraceOptimizer(Optimizer):
         return x
 
 
-def _spread(x: Any, like: Tensor) -> Any:
-    return per_member(x, like) if isinstance(x, Tensor) else x
+def spread(x: Any, like: Tensor) -> Any:
+    """A number, or one a member, ready to broadcast over a parameter."""
+    return per_member(stored(x), like) if isinstance(x, Tensor) else x

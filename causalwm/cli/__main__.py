@@ -1,0 +1,3 @@
+from causalwm.cli import main
+
+raise SystemExit(main())

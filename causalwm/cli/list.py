@@ -1,0 +1,34 @@
+"""usage: tracewm list
+
+Shows what algo=, env= and experiment= accept."""
+
+from importlib.resources import files
+
+from rltrace.core.errors import UserError
+
+GROUPS = {"algo": "Algorithms", "env": "Environments", "experiment": "Experiments"}
+
+
+def options(group: str) -> dict[str, str]:
+    """Each config of a group, with the comment that opens its file."""
+    found = {}
+    for file in (files("causalwm.configs") / group).iterdir():
+        if file.name.endswith(".yaml"):
+            lines = file.read_text(encoding="utf-8").splitlines()
+            title = next(line for line in lines if "@package" not in line)
+            found[file.name.removesuffix(".yaml")] = title.removeprefix("# ")
+    return dict(sorted(found.items()))
+
+
+def main(arguments: list[str]) -> None:
+    if {"-h", "--help"} & set(arguments):
+        print(__doc__)
+        return
+    if arguments:
+        raise UserError(f"{arguments[0]}: tracewm list takes no arguments.")
+    sections = [
+        f"{title} ({group}=...)\n"
+        + "\n".join(f"  {k:25}{text}" for k, text in options(group).items())
+        for group, title in GROUPS.items()
+    ]
+    print("\n\n".join(sections))

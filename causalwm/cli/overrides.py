@@ -1,0 +1,50 @@
+"""Hydra's overrides: which ones are swept, and what to say when one is wrong."""
+
+from difflib import get_close_matches
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
+
+from causalwm.cli.list import GROUPS
+from rltrace.core.errors import suggest
+
+
+def swept_keys(arguments: list[str]) -> set[str]:
+    texts = [text for text in arguments if "=" in text and not text.startswith("-")]
+    overrides = OverridesParser.create().parse_overrides(texts)
+    return {override.key_or_group for override in overrides if override.is_sweep_override()}
+
+
+def explain(error: Exception) -> str:
+    """A few lines that name the key and the fix."""
+    cause, message = error.__cause__, str(error)
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.partition("/")
+        hint = f"\nFor a Gymnasium id, use env=gym env.id={name}" if group == "env" else ""
+        return f"{group}={name}: no such {group}. {suggest(name, error.options)}{hint}"
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError):
+        return _unknown_key(message.split("'")[1], cause)
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} is required: add {error.full_key}=..."
+    if isinstance(error, OverrideParseException):
+        return (
+            f"{error.override}: cannot be read. Write key=value, put a list in quotes as "
+            "'key=[1,2]', and other punctuation as \"key='a (b)'\"."
+        )
+    if message.startswith("Ambiguous value"):
+        key, _, values = message.split("'")[1].partition("=")
+        return f"{key}={values}: write '{key}=[{values}]' for a population, or add -m for jobs."
+    return "\n".join(message.splitlines()[:3]).strip()
+
+
+def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
+    if key.startswith("env.kwargs."):
+        return f"{key}: a new entry needs a plus, as in +{key}=..."
+    parent = cause.parent_node
+    prefix = (cause.full_key or "").removesuffix(str(cause.key))
+    names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []
+    known = {prefix + name for name in names} | (set() if prefix else set(GROUPS))
+    close = get_close_matches(str(cause.key), [name.removeprefix(prefix) for name in known], n=1)
+    hint = f"Did you mean {prefix}{close[0]}? " if close else ""
+    return f"{key}: no such key. {hint}Choose from: {', '.join(sorted(known))}."

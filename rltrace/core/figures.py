@@ -1,0 +1,95 @@
+"""The figures that every run draws."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from rltrace.core.folder import replacing
+from rltrace.core.job import Stage
+from rltrace.core.results import LOWER_IS_BETTER, Results, label, over_seeds
+
+MAX_LINES = 10
+
+
+def save(figure: Figure, path: Path) -> Path:
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png", dpi=110)
+    return path
+
+
+def panels(count: int, width: float = 6.5, height: float = 4.2) -> tuple[Figure, list[Axes]]:
+    """A row of axes with a shared y axis, drawn without a display."""
+    figure = Figure((width * count, height), layout="constrained")
+    row = list(figure.subplots(1, count, sharey=True, squeeze=False)[0])
+    for axes in row:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_prop_cycle(color=colormaps["tab10"](range(10)))
+    return figure, row
+
+
+def learning_curves(results: Results, stage: Stage) -> Figure:
+    """The headline metric along a stage, for the best settings."""
+    figure, (axes,) = panels(1)
+    population, (positions, curves) = results.population, stage.curves()
+    name = results.headline if results.headline in curves else next(iter(curves))
+    mean, std, count = over_seeds(curves[name], population)
+    for i in sorted(results.ranking()[:MAX_LINES]):
+        _band(
+            axes,
+            positions,
+            mean[i],
+            std[i] / count[i].clip(1) ** 0.5,
+            label(population.settings[i]),
+        )
+    axes.set(xlabel=stage.unit, ylabel=name, title=_spread_note(results))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    if population.grids:
+        cut = len(population.settings) > MAX_LINES
+        figure.legend(loc="outside right", title="best settings" if cut else None, frameon=False)
+    return figure
+
+
+def sensitivity(results: Results) -> Figure:
+    """The headline metric against the swept key that has the most values."""
+    figure, (axes,) = panels(1)
+    grids = results.population.grids
+    key = max(reversed(list(grids)), key=lambda key: len(grids[key]))
+    plot_sweep(axes, results, key, results.headline)
+    axes.set(xlabel=key, ylabel=results.headline, title=_spread_note(results))
+    if min(grids[key]) > 0 and max(grids[key]) >= 100 * min(grids[key]):
+        axes.set_xscale("log")
+    means = results.summary(results.headline)[0]
+    if results.headline in LOWER_IS_BETTER and (finite := means[np.isfinite(means)]).size:
+        best, ceiling = finite.min(), 3 * np.median(finite) - 2 * finite.min()
+        if finite.max() > 3 * ceiling:  # nearly divergent settings would flatten the rest
+            axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)
+    if len(grids) > 1:
+        figure.legend(loc="outside right", frameon=False)
+    return figure
+
+
+def plot_sweep(axes: Axes, results: Results, key: str, metric: str, name: str = "") -> None:
+    """A line against `key` for each value of the other keys; settings that diverged are gaps."""
+    settings, (mean, error) = results.population.settings, results.summary(metric)
+    lines = defaultdict(list)
+    for i in results.ranking():
+        lines[tuple((k, x) for k, x in settings[i].items() if k != key)].append(i)
+    for others in sorted(list(lines)[:MAX_LINES]):
+        cells = sorted(lines[others], key=lambda i: settings[i].get(key, 0))
+        x = [settings[i].get(key, np.nan) for i in cells]
+        _band(axes, x, mean[cells], error[cells], f"{name} {label(dict(others))}".strip())
+
+
+def _band(axes: Axes, x: list, mean: np.ndarray, error: np.ndarray, name: str) -> None:
+    (line,) = axes.plot(x, mean, marker="." if len(x) <= 12 else None, label=name)
+    axes.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
+
+
+def _spread_note(results: Results) -> str:
+    seeds = len(results.population.seeds)
+    return f"mean ± standard error over {seeds} seeds" if seeds > 1 else "one seed"

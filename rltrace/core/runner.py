@@ -1,0 +1,157 @@
+"""The one training loop. It alone owns the schedules, the files and the signals."""
+
+import logging
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from rltrace.core import checkpoint, figures
+from rltrace.core.board import Board, show_figures
+from rltrace.core.errors import Interrupted, UserError
+from rltrace.core.folder import RunFolder, new_path
+from rltrace.core.job import Algorithm, Job, Stage
+from rltrace.core.progress import Progress
+from rltrace.core.results import Results, write_csv
+
+log = logging.getLogger(__name__)
+
+BOARD_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Run:
+    """A job, its folder, and its algorithm as of the last checkpoint."""
+
+    job: Job
+    folder: RunFolder
+    algorithm: Algorithm
+
+    @property
+    def results(self) -> Results:
+        return Results(self.job.population(), self.algorithm.results())
+
+    def evaluate(self, episodes: int = 10, greedy: bool = False) -> Results:
+        """Score the policy on fresh episodes, with learning off."""
+        with _threads(self.job.threads):
+            return Results(self.job.population(), self.algorithm.evaluate(episodes, greedy))
+
+
+def train(job: Job, out: str | Path | None = None) -> Run:
+    """Run a job in the folder `out`, from its checkpoint if it has one."""
+    job = job.resolve()
+    folder = RunFolder(new_path(type(job.algo).__name__) if out is None else out)
+    config, population = job.to_config(), job.population()
+    folder.check(config)
+    with _threads(job.threads):
+        run = Run(job, folder, job.algo.build(job))  # first, so that a refusal leaves no folder
+        with folder.claimed(config):
+            _resume(run)
+            folder.record(config)
+            mode = "compiled" if run.algorithm.compiled else "eager"
+            shape = f"{len(population.settings):,} × {job.seeds:,} (settings × seeds)"
+            log.info(f"Run {folder.path}: {shape}, {mode} on {job.device}")
+            board = Board(folder.tensorboard, population, config)
+            for stage in run.algorithm.stages:
+                _run_stage(run, stage, board)
+            _report(run, board)
+    return run
+
+
+def load(path: str | Path, **changes: object) -> Run:
+    """Open a run at its last checkpoint. `changes` may set `device`, `compile` and `threads`."""
+    folder = RunFolder(path)
+    if not (folder.config.is_file() and folder.checkpoint.is_file()):
+        inside = sorted(str(file.parent) for file in folder.path.glob("*/checkpoint.pt"))
+        fix = f"Choose one of: {', '.join(inside)}" if inside else "Give the out of a training run."
+        raise UserError(f"run={path}: no checkpoint here. {fix}")
+    config = {**folder.read_config(), "device": "auto", "compile": "auto", **changes}
+    job = Job.from_config(config).resolve()
+    run = Run(job, folder, job.algo.build(job))
+    checkpoint.load(folder.checkpoint, run.algorithm)
+    return run
+
+
+def _resume(run: Run) -> None:
+    if run.folder.checkpoint.exists():
+        checkpoint.load(run.folder.checkpoint, run.algorithm)
+        log.info(f"Resuming from {run.folder.checkpoint}")
+    elif run.folder.results.exists():
+        raise UserError(f"out={run.folder.path} has results but no checkpoint. Choose another out.")
+
+
+def _run_stage(run: Run, stage: Stage, board: Board) -> None:
+    prefix = f"{stage.name}/" if len(run.algorithm.stages) > 1 else ""
+    board.add_curves(prefix, *stage.curves())
+    if stage.progress() == stage.total:
+        return
+    if run.algorithm.compiled:
+        log.info("Compiling; later runs of this shape reuse the result")
+    stage.prepare()
+    save_at, board_at = time.monotonic() + run.job.checkpoint_seconds, 0.0
+    with closing(Progress(stage)) as progress, _caught_signals() as signals:
+        finished = False
+        while not finished:
+            stage.advance()
+            progress.show(done := stage.progress())
+            finished, stop, now = done == stage.total, bool(signals), time.monotonic()
+            if finished or stop or now >= save_at:
+                checkpoint.save(run.folder.checkpoint, run.algorithm)
+                save_at = time.monotonic() + run.job.checkpoint_seconds
+            if finished or stop or now >= board_at:
+                board.add_curves(prefix, *stage.curves())
+                board_at = time.monotonic() + BOARD_SECONDS
+            if stop:
+                break
+    if signals:
+        message = f"Stopped and saved. To go on, repeat the command with out={run.folder.path}"
+        raise Interrupted(message, signals[0])
+
+
+def _report(run: Run, board: Board) -> None:
+    results, last = run.results, run.algorithm.stages[-1]
+    write_csv(run.folder.results, results.rows())
+    board.add_results(results, last.total)
+    drawn = {"curves": figures.learning_curves(results, last)}
+    if results.population.grids:
+        drawn["sweep"] = figures.sensitivity(results)
+    paths = [figures.save(f, run.folder.figures / f"{name}.png") for name, f in drawn.items()]
+    show_figures(run.folder.tensorboard, paths)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Note the first SIGINT or SIGTERM in a list; a second acts as usual."""
+    caught: list[int] = []
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _: object) -> None:
+        caught.append(number)
+        restore()
+
+    for number in before:
+        signal.signal(number, note)
+    try:
+        yield caught
+    finally:
+        restore()
