@@ -19,7 +19,7 @@ from rltrace.online import Agent, Control, ValueAgent, ValueRecipe
 from rltrace.online.values import episode_limit
 from rltrace.returns import bootstrap
 
-SLAB = 32  # terms of G summed in one tick, so that a tick's cost does not grow with n
+SLAB = 64  # terms of G summed in one tick, so that a tick's cost does not grow with n
 
 
 class NStepTD(ValueRecipe):
@@ -66,25 +66,25 @@ class ForwardView(ValueAgent):
         lam: Numbers | None,
     ) -> None:
         super().__init__(recipe, spec, population)
-        self.n = nn.Buffer(population.number("algo.n", n).clamp(max=spec.max_steps or 2**31).long())
+        self.n = nn.Buffer(population.number("algo.n", n).clamp(max=spec.max_steps or 2**30).int())
         longest = int(self.n.max())
-        self.ring, self.slab = longest + 1, min(longest, SLAB)
+        self.ring, self.slab = 1 << longest.bit_length(), min(longest, SLAB)
         self.ticks_per_step = 1 + min(longest, spec.episode_steps) / SLAB
         self.n_step = lam is None
         self.lam = nn.Buffer(population.number("algo.lam", 1.0 if lam is None else lam))
-        terms = torch.arange(self.slab + 1, device=population.device)
-        self.powers = nn.Buffer((self.gamma * self.lam)[:, None] ** terms, persistent=False)
+        self.offsets = torch.arange(self.slab + 1, device=population.device, dtype=torch.int32)
+        self.powers = nn.Buffer((self.gamma * self.lam)[:, None] ** self.offsets, persistent=False)
 
         # The slot after the ring takes the writes of members that did not move.
         self.observations = nn.Buffer(zeros_in(spec.observations, population, self.ring + 1))
         self.rewards = nn.Buffer(population.zeros(self.ring + 1))  # R_k, on arriving at S_k
         if not self.predicts:
             self.choices = nn.Buffer(zeros_in(spec.actions, population, self.ring + 1))
-        self.oldest = nn.Buffer(population.zeros(dtype=torch.long))  # t
-        self.horizon = nn.Buffer(population.zeros(dtype=torch.long))  # h
+        self.oldest = nn.Buffer(population.zeros(dtype=torch.int32))  # t
+        self.horizon = nn.Buffer(population.zeros(dtype=torch.int32))  # h
         self.ended = nn.Buffer(population.zeros(dtype=torch.bool))
         self.terminal = nn.Buffer(population.zeros(dtype=torch.bool))
-        self.summed = nn.Buffer(population.zeros(dtype=torch.long))  # terms of G so far,
+        self.summed = nn.Buffer(population.zeros(dtype=torch.int32))  # terms of G so far,
         self.target = nn.Buffer(population.zeros())  # their sum,
         self.weight = nn.Buffer(population.zeros())  # and (γλ)^summed
 
@@ -110,8 +110,8 @@ class ForwardView(ValueAgent):
         return self.ended | (self.horizon - self.oldest >= self.n)
 
     def _store(self, t: Transition, next_action: Tensor) -> None:
-        times = self.horizon[:, None] + torch.arange(2, device=t.done.device)
-        members, slots = _rows(times), torch.where(t.active[:, None], times % self.ring, self.ring)
+        times = self.horizon[:, None] + self.offsets[:2]
+        members, slots = _rows(times), torch.where(t.active[:, None], self._slot(times), self.ring)
         self.observations[members, slots] = torch.stack([t.obs, t.next_obs], 1)
         self.rewards[members, slots[:, 1:]] = t.reward[:, None]
         if not self.predicts:
@@ -120,20 +120,23 @@ class ForwardView(ValueAgent):
         self.ended |= t.done
         assign(self.terminal, t.active, t.terminated)
 
+    def _slot(self, times: Tensor) -> Tensor:
+        return times & (self.ring - 1)  # modulo a power of two, without a division
+
     def _recall(self, times: Tensor) -> tuple[Tensor, Tensor]:
-        place = _rows(times), times % self.ring
+        place = _rows(times), self._slot(times)
         return self.observations[place], times if self.predicts else self.choices[place]
 
     def _sum_terms(self) -> Tensor:
         """Add the next slab of terms to G, where it is due. Returns where G is complete."""
         horizon, gamma = self.horizon[:, None], self.gamma[:, None]
         start = self.oldest + self.summed
-        times = start[:, None] + torch.arange(1, self.slab + 1, device=start.device)  # k + 1
+        times = start[:, None] + self.offsets[1:]  # k + 1
         at_horizon = torch.where(self.terminal[:, None], 0, gamma)
         on_the_way = gamma * (1 - self.lam[:, None])
         discounts = torch.where(times == horizon, at_horizon, on_the_way)
         values = self.q(*self._recall(horizon if self.n_step else times))  # λ = 1 needs only S_h
-        terms = bootstrap(self.rewards[_rows(times), times % self.ring], discounts, values)
+        terms = bootstrap(self.rewards[_rows(times), self._slot(times)], discounts, values)
         slab = torch.where(times <= horizon, self.powers[:, :-1] * terms, 0).sum(1)
 
         first, due = self.summed == 0, self._due()

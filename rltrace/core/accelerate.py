@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -53,6 +54,17 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
         with torch.no_grad():
             fast: Step = partial(inductor(graph, inputs, options), *inputs)
         return _capture(fast) if state[0].is_cuda else fast
+
+
+@contextmanager
+def no_denormals() -> Iterator[None]:
+    """Round subnormal floats to zero. Decaying traces pass through them, and they are slow."""
+    already = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(already)
 
 
 def stored(x: Tensor) -> Tensor:

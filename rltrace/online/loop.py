@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from rltrace.core.accelerate import Step, accelerate, should_compile
+from rltrace.core.accelerate import Step, accelerate, no_denormals, should_compile
 from rltrace.core.blocks import Blocks
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
@@ -16,7 +16,7 @@ from rltrace.online.scores import Scores
 DIVERGED = 1e6  # a value this many times the largest reward, or 1
 NEVER = 2**62
 BURST, BURSTS = 16, 16  # ticks between looks at who is running, and looks in one advance
-BLOCK_BYTES = {True: 2**23, False: 2**26}  # compiled steps want the cache, eager ones few calls
+BLOCK_BYTES = {True: 6 * 2**20, False: 2**26}  # compiled steps want the cache, eager ones few calls
 
 
 class Loop(nn.Module):
@@ -53,15 +53,15 @@ class Loop(nn.Module):
         agent.begin(self.env.obs)
         self.register_load_state_dict_post_hook(Loop._after_load)
 
-        length = job.env.spec().episode_steps
-        ticks = min(job.steps or NEVER, (job.episodes or NEVER) * length) * agent.ticks_per_step
+        usual = min(job.steps or NEVER, (job.episodes or NEVER) * job.env.spec().episode_steps)
+        ticks, self.late = usual * agent.ticks_per_step, usual * 3 // 2 + 5000
         size = sum(tensor.nbytes for tensor in self.state())
-        self.compiled = should_compile(job.compile, ticks * (6e-4 + 3e-10 * size))
-        self.block = population.size
-        if self.env.simulate is None and population.device.type == "cpu":
-            fits = BLOCK_BYTES[self.compiled] * job.threads * population.size // size
-            self.block = min(self.block, 1 << max(0, fits.bit_length() - 1))
-        self.tick: list[Step] = []
+        tick_seconds = 6e-4 + 5e-7 * population.size + 3e-10 * size  # eager, roughly
+        self.compiled = should_compile(job.compile, ticks * tick_seconds)
+        self.in_blocks = self.env.simulate is None and population.device.type == "cpu"
+        fits = max(1, BLOCK_BYTES[self.compiled] * job.threads * population.size // size)
+        self.block = min(population.size, 1 << fits.bit_length() - 1 if self.in_blocks else NEVER)
+        self.engines: dict[int, tuple[Blocks, list[Step]]] = {}
 
     def state(self) -> list[Tensor]:
         return [*self.parameters(), *self.buffers()]
@@ -104,34 +104,48 @@ class Loop(nn.Module):
         self._update_running()
 
     def prepare(self) -> None:
-        self.blocks = Blocks(self.state(), self.block)
-
-        def fast(step: Step) -> Step:
-            with self.blocks.narrowed():
-                return accelerate(step, self.state()) if self.compiled else step
-
-        if self.env.simulate is None:
-            self.tick = [fast(self.act_and_learn)]
-        else:
-            self.tick = [fast(self.act), self.env.simulate, fast(self.learn)]
+        self._engine(self._block_size())
 
     def advance(self) -> None:
-        members, burst = self.running.nonzero()[:, 0], self.tick * BURST
-        with self.blocks.narrowed(), torch.no_grad():
-            for _ in self.blocks.visit(members):
+        blocks, tick = self._engine(self._block_size())
+        members, burst = self.running.nonzero()[:, 0], tick * BURST
+        with blocks.narrowed(), torch.no_grad(), no_denormals():
+            for _ in blocks.visit(members):
                 for _ in range(BURSTS):
                     for step in burst:
                         step()
                     if not self.running.any():
                         break
 
-    def _position(self) -> Tensor:
+    def _engine(self, size: int) -> tuple[Blocks, list[Step]]:
+        """Slots for `size` members, and the calls that make one tick of them."""
+        if size not in self.engines:
+            blocks = Blocks(self.state(), size)
+
+            def fast(step: Step) -> Step:
+                with blocks.narrowed():
+                    return accelerate(step, self.state()) if self.compiled else step
+
+            if self.env.simulate is None:
+                self.engines[size] = blocks, [fast(self.act_and_learn)]
+            else:
+                self.engines[size] = blocks, [fast(self.act), self.env.simulate, fast(self.learn)]
+        return self.engines[size]
+
+    def _block_size(self) -> int:
+        """A smaller block for stragglers, once they are late enough to repay compiling it."""
+        steps = self.env.steps[self.running]
+        late = not self.compiled or bool((steps > self.late).any())
+        few = self.in_blocks and self.block >= 128 and len(steps) <= self.block // 2
+        return self.block // 8 if late and few else self.block
+
+    def position(self) -> Tensor:
         return self.env.steps if self.unit == "steps" else self.scores.episodes
 
     def _settled(self) -> Tensor:
         """How far each member's scores are final."""
         return torch.where(
-            self.running, self._position() - self.ended.long() * (self.unit == "steps"), self.total
+            self.running, self.position() - self.ended.long() * (self.unit == "steps"), self.total
         )
 
     def progress(self) -> float:
@@ -140,6 +154,6 @@ class Loop(nn.Module):
         return min(self._settled().double().mean().item(), self.total - 1e-3)
 
     def curves(self) -> tuple[list[int], Metrics]:
-        ends, curves = self.scores.curves(int(self._settled().min()), self._position())
-        gone = self.diverged[:, None] & (self._position()[:, None] < self.budget.new_tensor(ends))
+        ends, curves = self.scores.curves(int(self._settled().min()), self.position())
+        gone = self.diverged[:, None] & (self.position()[:, None] < self.budget.new_tensor(ends))
         return ends, {**curves, "diverged": gone.double()}

@@ -10,7 +10,7 @@ from rltrace.core.population import Population, assign
 from rltrace.envs import Transition
 
 POINTS = 128  # on a curve, at most
-RECENT = 20  # episodes in the final return
+RECENT = 10  # points of the curve in the final return
 
 
 class Scores(nn.Module):
@@ -27,7 +27,6 @@ class Scores(nn.Module):
         self.episodes = nn.Buffer(population.zeros(dtype=torch.long))
         self.reward = nn.Buffer(population.zeros(dtype=double))  # of the open episode
         self.length = nn.Buffer(population.zeros(dtype=double))
-        self.recent = nn.Buffer(population.zeros(RECENT, dtype=double))
         self.sums = nn.Buffer(population.zeros(bins, 1 + len(self.names), dtype=double))
         self.bin_width = nn.Buffer(population.zeros(dtype=torch.long) + self.width)
         self.register_load_state_dict_pre_hook(Scores._merge_bins)
@@ -47,8 +46,6 @@ class Scores(nn.Module):
         ]
         place = members, (position // self.bin_width).clamp(0, self.sums.shape[1] - 1)
         self.sums[place] += torch.where(mask[:, None], torch.stack(row, 1), 0)
-        place = members, self.episodes % RECENT
-        self.recent[place] = torch.where(mask, self.reward, self.recent[place])
         self.episodes += mask
         self.forget(mask)
 
@@ -61,8 +58,11 @@ class Scores(nn.Module):
         count, *sums = self.sums.sum(1).unbind(-1)
         return {name: x / count for name, x in zip(self.names, sums, strict=True)}
 
-    def final_return(self) -> Tensor:
-        return self.recent.sum(1) / self.episodes.clamp(max=RECENT)
+    def final_return(self, reached: Tensor) -> Tensor:
+        """The end of the curve. The last few episodes would give short ones too much weight."""
+        points = self.curves(self.total, reached)[1]["return"]
+        later = (~points.isnan()).flip(1).cumsum(1).flip(1)
+        return torch.where(later <= RECENT, points, torch.nan).nanmean(1)
 
     def curves(self, settled: int, reached: Tensor) -> tuple[list[int], Metrics]:
         """Bins that end by `settled`. An empty one repeats the last, up to where a member got."""

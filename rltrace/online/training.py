@@ -78,7 +78,7 @@ class OnlineTraining(nn.Module):
     @torch.no_grad()
     def results(self) -> Metrics:
         scores = self.loop.scores
-        metrics = {**scores.means(), "return": scores.final_return()}
+        metrics = {**scores.means(), "return": scores.final_return(self.loop.position())}
         metrics |= {f"final_{name}": measure() for name, measure in self.measures.items()}
         metrics["start_value"] = self.agent.value(self.loop.first_obs)
         counts = {"steps": self.loop.env.steps, "episodes": scores.episodes}

@@ -93,7 +93,7 @@ class TraceOptimizer(Optimizer):
                 return torch.where(e.g != 0, e.g, decayed)
             case "clearing":
                 actions = 0 if self.defaults["members"] is None else 1
-                return torch.where((e.g != 0).any(actions, keepdim=True), e.g, decayed)
+                return torch.where(stored(e.g.abs().sum(actions, keepdim=True)) != 0, e.g, decayed)
             case "dutch":
                 return decayed + spread(1 - overlap, e.w) * e.g
         return decayed + e.g
@@ -108,8 +108,8 @@ class TraceOptimizer(Optimizer):
 
     def _dot(self, e: Entry) -> Tensor:
         product = e.state["trace"] * e.g
-        members = () if self.defaults["members"] is None else product.shape[:1]
-        return e.lr * e.decay * product.reshape(*members, -1).sum(-1)
+        axes = list(range(self.defaults["members"] is not None, product.dim()))
+        return e.lr * e.decay * (product.sum(axes) if axes else product)
 
     def _if_active(self, active: Tensor | None, new: Tensor, old: Tensor) -> Tensor:
         if active is None:

@@ -1,0 +1,82 @@
+import numpy as np
+import torch
+from helpers import build, finish, run
+from torch.distributions import Normal
+from torch.nn import functional as F
+
+from rltrace.algorithms import StreamAC
+from rltrace.envs import Gym
+
+
+def test_it_matches_a_plain_loop_across_time_limits():
+    env = Gym(id="Hopper-v5", max_steps=7)
+    training = build(StreamAC(hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64")
+    agent, steps = training.agent, []
+    nets = [
+        [w[0].detach().clone().requires_grad_() for w in net.parameters()]
+        for net in (agent.actor, agent.critic)
+    ]
+    learn = agent.learn
+
+    def spy(t, step):
+        steps.extend([type(t)(*(x[0].clone() for x in t))] if t.active else [])
+        return learn(t, step)
+
+    agent.learn = spy
+    finish(training)
+
+    def forward(net, x):
+        return net[2] @ F.leaky_relu(F.layer_norm(net[0] @ x + net[1], (8,))) + net[3]
+
+    def std(samples):
+        return (np.var(samples, 0, ddof=1) + 1e-8 if len(samples) > 1 else 1 + 1e-8) ** 0.5
+
+    def observe(obs):
+        seen.append(obs.numpy())
+        return torch.tensor((seen[-1] - np.mean(seen, 0)) / std(seen))
+
+    seen, returns, u = [], [], 0
+    weights, rates = nets[0] + nets[1], [1e-4] * 4 + [2e-4] * 4
+    traces, peaks = ([torch.zeros_like(w) for w in weights] for _ in range(2))
+    s = observe(steps[0].obs)
+    for t in steps:
+        next_s, u = observe(t.next_obs), 0.99 * u + t.reward.item()
+        returns.append(u)
+        value = forward(nets[1], s)[0]
+        delta = (
+            t.reward / std(returns)
+            + 0.99 * ~t.terminated.numpy() * forward(nets[1], next_s)[0]
+            - value
+        ).item()
+        mean, spread = forward(nets[0], s).chunk(2)
+        policy = Normal(mean, F.softplus(spread))
+        score = (policy.log_prob(t.action) + 0.01 * np.sign(delta) * policy.entropy()).sum()
+        gradients = torch.autograd.grad(value + score, weights)
+        for w, g, z, peak, lr in zip(weights, gradients, traces, peaks, rates, strict=True):
+            z.mul_(0.99 * 0.8).add_(g)
+            peak.copy_(torch.maximum(0.99995 * peak, (delta * z).abs()))
+            w.data += lr * delta * z / (peak + 1e-8)
+            z.mul_(~t.done)
+        s, u = (observe(t.start_obs), 0) if t.done else (next_s, u)
+    assert sum(t.done for t in steps) == 2
+    learned = [w[0] for net in (agent.actor, agent.critic) for w in net.parameters()]
+    torch.testing.assert_close(learned, weights, rtol=0, atol=1e-8)
+
+
+def test_it_learns_cartpole_unless_the_actor_stands_still():
+    results = run(
+        StreamAC(lr=[0, 1e-3], hidden=(32, 32), sparsity=0.5),
+        Gym(id="CartPole-v1"),
+        steps=3000,
+        seeds=2,
+    ).results()
+    still, learning = results["return"].view(2, 2).mean(1)
+    assert still < 40
+    assert learning > 100
+
+
+def test_it_finds_a_continuous_action():
+    training = run(StreamAC(lr=[0, 2e-3], hidden=(16,)), Gym(id="Target-v0"), steps=1500)
+    still, learning = training.evaluate(50, greedy=True)["return"]
+    assert still < -0.3
+    assert learning > -0.15

@@ -1,0 +1,21 @@
+import pytest
+import torch
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture
+def tracewm(capsys, tmp_path, monkeypatch):
+    """Call the command in an empty folder. Returns its status, output and errors."""
+    from causalwm.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        status = main(list(arguments))
+        return status, *capsys.readouterr()
+
+    return call

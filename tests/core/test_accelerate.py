@@ -1,0 +1,54 @@
+import pytest
+import torch
+from helpers import DEVICES, build, finish, run
+
+from rltrace.algorithms import TD, OfflineLambdaReturn, Sarsa
+from rltrace.core.accelerate import accelerate, should_compile, trace
+from rltrace.core.errors import UserError
+from rltrace.envs import RandomWalk
+from rltrace.online import loop
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_building_changes_nothing_and_the_result_works_in_place(device):
+    x = torch.ones(3, device=device)
+    step = accelerate(lambda: x.mul_(2), [x])
+    assert x.tolist() == [1, 1, 1]
+    x.fill_(5)
+    step()
+    assert x.tolist() == [10, 10, 10]
+
+
+def test_a_step_that_reads_a_value_is_refused():
+    x = torch.ones(1)
+    with pytest.raises(RuntimeError, match="_local_scalar_dense"):
+        trace(lambda: x.add_(x.item()), [x])
+
+
+def test_auto_compiles_only_long_runs_and_only_with_a_compiler(monkeypatch):
+    assert should_compile("auto", 100)
+    assert not should_compile("auto", 1)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert not should_compile("auto", 100)
+    with pytest.raises(UserError, match="compile=false"):
+        should_compile(True, 1)
+
+
+@pytest.mark.parametrize("recipe", [Sarsa, OfflineLambdaReturn])
+def test_blocks_change_no_result(recipe, monkeypatch):
+    job = recipe(lr=[0.1, 0.4], gamma=[0.8, 1]), RandomWalk(states=5, max_steps=30)
+    whole = run(*job, seeds=75, episodes=20)
+    monkeypatch.setitem(loop.BLOCK_BYTES, False, sum(t.nbytes for t in whole.loop.state()) // 2)
+    blocked = finish(build(*job, seeds=75, episodes=20))
+    assert min(blocked.loop.engines) <= blocked.loop.block == 128
+    torch.testing.assert_close(blocked.results(), whole.results())
+
+
+def test_a_member_that_diverges_is_marked_and_the_others_go_on():
+    results = run(TD(lr=[0.1, 1e30], lam=1), RandomWalk(states=5)).results()
+    assert results["diverged"].tolist() == [0, 1]
+    assert (
+        results["rms_error"][0]
+        == run(TD(lr=0.1, lam=1), RandomWalk(states=5)).results()["rms_error"]
+    )
+    assert results["rms_error"][1].isnan()

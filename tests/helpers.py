@@ -1,0 +1,88 @@
+"""Shared by the tests: running a job without a folder, and small Gymnasium environments."""
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+
+from rltrace.core.job import Job
+
+DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+
+
+def build(algo, env, **keys):
+    job = Job(algo=algo, env=env, **{"device": "cpu", "compile": False, **keys}).resolve()
+    return job.algo.build(job)
+
+
+def finish(algorithm):
+    for stage in algorithm.stages:
+        stage.prepare()
+        while stage.progress() < stage.total:
+            stage.advance()
+    return algorithm
+
+
+def run(algo, env, **keys):
+    return finish(build(algo, env, **keys))
+
+
+class OneState(gymnasium.Env):
+    """Pays 1 at every step, and terminates only if `ends_after` says so."""
+
+    observation_space, action_space = Discrete(1), Discrete(1)
+
+    def __init__(self, ends_after=None, reward=1.0):
+        self.ends_after, self.reward = ends_after, reward
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return 0, self.reward, self.time == self.ends_after, False, {}
+
+
+class Corridor(gymnasium.Env):
+    """States 0, 1, 2, … whatever the action. Leaving state 0 pays 1."""
+
+    observation_space, action_space = Discrete(4), Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        self.state += 1
+        return self.state, float(self.state == 1), self.state == 3, False, {}
+
+
+class Target(gymnasium.Env):
+    """One step, which pays more the closer the action is to 0.5."""
+
+    observation_space, action_space = Box(-1, 1, (1,)), Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.uniform(-1, 1, 1).astype(np.float32), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return np.zeros(1, np.float32), -abs(float(action[0]) - 0.5), True, False, {}
+
+
+class Unrepeatable(gymnasium.Env):
+    """Ignores its seed, as a real device would."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return np.random.default_rng().random(1, np.float32), {}
+
+    def step(self, action):
+        return self.reset()[0], 1.0, False, False, {}
+
+
+for _env in (OneState, Corridor, Target, Unrepeatable):
+    gymnasium.register(f"{_env.__name__}-v0", _env)

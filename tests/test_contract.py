@@ -1,0 +1,178 @@
+"""What every algorithm config promises. A new file in configs/algo is tested with no edit here,
+provided that it can act in one of `TASKS`."""
+
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import DEVICES, finish
+from hydra import compose, initialize_config_module
+from omegaconf import OmegaConf
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from causalwm.cli.list import options
+from rltrace.core import runner
+from rltrace.core.errors import UserError
+from rltrace.core.job import Job
+from rltrace.core.settings import from_target
+
+TASKS = [["env=random_walk", "env.states=7", "env.max_steps=12"], ["env=gym", "env.id=Pendulum-v1"]]
+EXTRA = {
+    "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
+    "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=70", "algo.trace=clearing"],
+    "stored steps in gym": ["algo=n_step_sarsa", "env=gym", "env.id=CartPole-v1"],
+}
+CASES = [*options("algo"), *EXTRA]
+cases = pytest.mark.parametrize("case", CASES)
+devices = pytest.mark.parametrize("device", DEVICES)
+
+
+def composed(*overrides):
+    with initialize_config_module("causalwm.configs", version_base="1.3"):
+        config = OmegaConf.to_container(compose("train", list(overrides)))
+    del config["out"]
+    return config
+
+
+def job_for(case, *overrides):
+    """Two step sizes × two seeds, for long enough to need several rounds and episodes."""
+    common = ["steps=300", "seeds=2", "algo.lr=[0.001,0.003]", "device=cpu", "compile=false"]
+    for task in [EXTRA[case]] if case in EXTRA else [[f"algo={case}", *task] for task in TASKS]:
+        try:
+            return Job.from_config(composed(*task, *common, *overrides)).resolve()
+        except UserError:
+            continue
+    pytest.fail(f"add a task that {case} can act in")
+
+
+def trained(job):
+    return finish(job.algo.build(job))
+
+
+def assert_same(first, second, tolerance=0):
+    def tensors(state):
+        return {k: x for k, x in state.items() if isinstance(x, torch.Tensor)}
+
+    close = {"rtol": tolerance, "atol": tolerance, "equal_nan": True, "check_device": False}
+    torch.testing.assert_close(tensors(first), tensors(second), **close)
+
+
+@pytest.mark.parametrize("name", options("algo"))
+def test_a_config_repeats_its_class_defaults(name):
+    settings = from_target(composed(f"algo={name}")["algo"], "")
+    assert settings == type(settings)()
+
+
+@cases
+@devices
+def test_same_seed_same_result(case, device):
+    first, again, other = (
+        trained(job_for(case, f"device={device}", f"seed={s}")) for s in (0, 0, 5)
+    )
+    assert_same(first.state_dict(), again.state_dict())
+    with pytest.raises(AssertionError):
+        assert_same(first.results(), other.results())
+
+
+@cases
+@devices
+def test_compiled_agrees_with_eager(case, device):
+    short = "dtype=float64", "steps=90"
+    eager = trained(job_for(case, *short))
+    compiled = trained(job_for(case, *short, f"device={device}", "compile=true"))
+    assert compiled.compiled
+    assert_same(compiled.results(), eager.results(), 1e-6)
+    assert_same(dict(compiled.named_parameters()), dict(eager.named_parameters()), 1e-6)
+
+
+@cases
+@devices
+def test_a_member_agrees_with_its_solo_run(case, device):
+    common = "dtype=float64", "steps=90", f"device={device}"
+    together = trained(job_for(case, *common))
+    alone = trained(job_for(case, *common, "algo.lr=0.003", "seed=1", "seeds=1"))
+    assert_same({k: x[3:] for k, x in together.results().items()}, alone.results(), 1e-8)
+
+
+def events(folder):
+    """Every scalar in the event files, in order, with any repeats."""
+    return [
+        (file.parent.name, value.tag, event.step, value.simple_value)
+        for file in sorted(Path(folder).rglob("events.out.*"))
+        for event in LegacyEventFileLoader(str(file)).Load()
+        for value in event.summary.value
+    ]
+
+
+def assert_same_run(first, second):
+    assert (first / "results.csv").read_bytes() == (second / "results.csv").read_bytes()
+    assert_same(*(torch.load(folder / "checkpoint.pt")["state"] for folder in (first, second)))
+    points = events(first)
+    assert points == events(second)
+    assert len({point[:3] for point in points}) == len(points) > 20
+
+
+def train_until_killed(config, out, moment):
+    """Train, and die by SIGKILL at the `moment`-th call of a function of the project's."""
+    calls = itertools.count()
+
+    def watch(frame, event, _):
+        mine = "rltrace" in frame.f_code.co_filename and event == "call"
+        if mine and moment[0] in (None, frame.f_code.co_name) and next(calls) == moment[1]:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def sync(descriptor):
+        if moment[0] == "fsync" and next(calls) == moment[1]:
+            os.ftruncate(descriptor, 100)  # a file that is half written
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    runner.BOARD_SECONDS, os.fsync = 0, sync
+    sys.setprofile(watch)
+    runner.train(Job.from_config(config), out)
+
+
+@pytest.mark.parametrize(
+    ("case", "compiled"), [*((case, False) for case in CASES), ("mujoco", True)]
+)
+def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
+    job = job_for(case, "steps=600", f"compile={compiled}")
+    runner.train(job, tmp_path / "unbroken")
+
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["rltrace.algorithms", "rltrace.core.runner", "torch._dynamo"])
+    chance = random.Random(case)
+    attempts = [
+        (0, (None, chance.randrange(3000))),  # anywhere near the start
+        (0, ("advance", 1)),  # after a checkpoint in mid-episode
+        (1000, ("advance", 1)),  # with TensorBoard ahead of the checkpoint
+        (0, ("fsync", 1)),  # while writing a checkpoint
+        (0, ("add_results", 0)),  # while reporting
+    ]
+    for seconds, moment in attempts[1:3] if compiled else attempts:
+        config = {**job.to_config(), "checkpoint_seconds": seconds}
+        child = processes.Process(
+            target=train_until_killed, args=(config, tmp_path / "killed", moment)
+        )
+        child.start()
+        child.join()
+        assert child.exitcode == -signal.SIGKILL, moment
+    runner.train(job, tmp_path / "killed")
+    assert_same_run(tmp_path / "unbroken", tmp_path / "killed")
+
+
+@cases
+def test_an_extended_run_ends_as_the_longer_one(case, tmp_path):
+    runner.train(job_for(case), tmp_path / "whole")
+    runner.train(job_for(case, "steps=101"), tmp_path / "extended")
+    run = runner.train(job_for(case), tmp_path / "extended")
+    assert_same_run(tmp_path / "whole", tmp_path / "extended")
+
+    loaded = runner.load(tmp_path / "extended", device="cpu")
+    assert_same(loaded.evaluate(2).metrics, run.evaluate(2).metrics)
+    assert_same(loaded.results.metrics, run.results.metrics)  # evaluating changed nothing
