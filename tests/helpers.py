@@ -1,10 +1,16 @@
 """Shared by the tests: running a job without a folder, and small Gymnasium environments."""
 
+import itertools
+import os
+import signal
+import sys
+
 import gymnasium
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 
+from rltrace.core import runner
 from rltrace.core.job import Job
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
@@ -25,6 +31,25 @@ def finish(algorithm):
 
 def run(algo, env, **keys):
     return finish(build(algo, env, **keys))
+
+
+def train_until_killed(config, out, moment):
+    """Train, and die by SIGKILL at the `moment`-th call of a function of the project's."""
+    calls = itertools.count()
+
+    def watch(frame, event, _):
+        mine = "rltrace" in frame.f_code.co_filename and event == "call"
+        if mine and moment[0] in (None, frame.f_code.co_name) and next(calls) == moment[1]:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def sync(descriptor):
+        if moment[0] == "fsync" and next(calls) == moment[1]:
+            os.ftruncate(descriptor, 100)  # a file that is half written
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    runner.BOARD_SECONDS, os.fsync = 0, sync
+    sys.setprofile(watch)
+    runner.train(Job.from_config(config), out)
 
 
 class OneState(gymnasium.Env):

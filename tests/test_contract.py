@@ -1,17 +1,14 @@
 """What every algorithm config promises. A new file in configs/algo is tested with no edit here,
 provided that it can act in one of `TASKS`."""
 
-import itertools
 import multiprocessing
-import os
 import random
 import signal
-import sys
 from pathlib import Path
 
 import pytest
 import torch
-from helpers import DEVICES, finish
+from helpers import DEVICES, finish, train_until_killed
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
@@ -116,25 +113,6 @@ def assert_same_run(first, second):
     points = events(first)
     assert points == events(second)
     assert len({point[:3] for point in points}) == len(points) > 20
-
-
-def train_until_killed(config, out, moment):
-    """Train, and die by SIGKILL at the `moment`-th call of a function of the project's."""
-    calls = itertools.count()
-
-    def watch(frame, event, _):
-        mine = "rltrace" in frame.f_code.co_filename and event == "call"
-        if mine and moment[0] in (None, frame.f_code.co_name) and next(calls) == moment[1]:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def sync(descriptor):
-        if moment[0] == "fsync" and next(calls) == moment[1]:
-            os.ftruncate(descriptor, 100)  # a file that is half written
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    runner.BOARD_SECONDS, os.fsync = 0, sync
-    sys.setprofile(watch)
-    runner.train(Job.from_config(config), out)
 
 
 @pytest.mark.parametrize(

@@ -58,8 +58,8 @@ class ActorCritic(Agent):
         self.noise = population.noise("action", actions)
         body = [self.encoder.size, *recipe.hidden]
         outputs = 2 * actions if self.continuous else actions  # means and deviations, or logits
-        self.actor = MLP(population, [*body, outputs], "actor", layer_norm=True)
-        self.critic = MLP(population, [*body, 1], "critic", layer_norm=True)
+        self.actor = MLP(population, [*body, outputs], "actor")
+        self.critic = MLP(population, [*body, 1], "critic")
         sparsify(population, self, recipe.sparsity)
         groups = [
             {"params": self.actor.parameters(), "lr": self.lr},

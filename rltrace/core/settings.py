@@ -82,6 +82,8 @@ class Settings(BaseModel):
             return f"{prefix}{key}: no such key. {suggest(prefix + key, known)}"
         if error["type"] == "missing":
             return f"{prefix}{key} is required: add {prefix}{key}=..."
+        if error["type"] == "is_instance_of":
+            return f"{prefix}{key}: choose one with {key}=NAME; tracewm list shows the names."
         reason = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         if len(error["loc"]) == 1 and error["type"].endswith("_type"):
             if isinstance(values[key], list):

@@ -56,13 +56,10 @@ class Linear(nn.Module):
 
 
 class MLP(nn.Module):
-    """Hidden layers of linear → (parameter-free LayerNorm) → LeakyReLU, then a linear output."""
+    """Hidden layers of linear → parameter-free LayerNorm → LeakyReLU, then a linear output."""
 
-    def __init__(
-        self, population: Population, sizes: Sequence[int], name: str, layer_norm: bool = False
-    ) -> None:
+    def __init__(self, population: Population, sizes: Sequence[int], name: str) -> None:
         super().__init__()
-        self.layer_norm = layer_norm
         self.layers = nn.ModuleList(
             Linear(population, *pair, f"{name}.{i}") for i, pair in enumerate(pairwise(sizes))
         )
@@ -71,7 +68,7 @@ class MLP(nn.Module):
         *hidden, output = self.layers
         for layer in hidden:
             x = layer(x)
-            x = F.leaky_relu(F.layer_norm(x, x.shape[-1:]) if self.layer_norm else x)
+            x = F.leaky_relu(F.layer_norm(x, x.shape[-1:]))
         return output(x)
 
 

@@ -19,7 +19,7 @@ from rltrace.online.agent import Agent
 from rltrace.online.training import OnlineRecipe
 
 Function = Literal["table", "tiles", "linear", "mlp"]
-USUAL_LR = {"table": 0.1, "tiles": 0.3, "linear": 0.01, "mlp": 0.003}
+USUAL_LR = {"table": 0.1, "tiles": 0.3, "linear": 0.01, "mlp": 0.0005}
 MAX_FEATURES = 1_000_000
 
 

@@ -104,7 +104,10 @@ class TraceOptimizer(Optimizer):
             for w in group["params"]:
                 if w.requires_grad:  # without a gradient, the trace still decays and acts
                     g = torch.zeros_like(w) if w.grad is None else w.grad.to_dense()
-                    yield Entry(w, g, group["lr"], decay, group, self.state[w])
+                    state = self.state[w]
+                    if (state["trace"].dtype, state["trace"].device) != (w.dtype, w.device):
+                        state.update({key: x.to(w) for key, x in state.items()})  # model.to(...)
+                    yield Entry(w, g, group["lr"], decay, group, state)
 
     def _dot(self, e: Entry) -> Tensor:
         product = e.state["trace"] * e.g
@@ -132,4 +135,4 @@ class TraceOptimizer(Optimizer):
 
 def spread(x: Any, like: Tensor) -> Any:
     """A number, or one a member, ready to broadcast over a parameter."""
-    return per_member(stored(x), like) if isinstance(x, Tensor) else x
+    return per_member(stored(x), like) if isinstance(x, Tensor) and x.dim() else x

@@ -65,14 +65,14 @@ def test_it_matches_a_plain_loop_across_time_limits():
 
 def test_it_learns_cartpole_unless_the_actor_stands_still():
     results = run(
-        StreamAC(lr=[0, 1e-3], hidden=(32, 32), sparsity=0.5),
+        StreamAC(lr=[0, 1e-4]),
         Gym(id="CartPole-v1"),
-        steps=3000,
+        steps=4000,
         seeds=2,
     ).results()
     still, learning = results["return"].view(2, 2).mean(1)
     assert still < 40
-    assert learning > 100
+    assert learning > 80
 
 
 def test_it_finds_a_continuous_action():

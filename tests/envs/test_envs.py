@@ -21,9 +21,10 @@ def test_gymnasium_accepts_the_registered_environments(name):
 def test_mountain_car_moves_as_gymnasiums_does():
     theirs = gymnasium.make("MountainCar-v0").unwrapped
     theirs.reset(seed=0)
-    state, terminated, positions = torch.tensor([theirs.state]), False, []
+    theirs.state = np.array([-0.9, -0.06])
+    state, terminated, positions = torch.tensor(theirs.state)[None], False, []
     while not terminated:
-        action = 2 * int(state[0, 1] > 0)
+        action = 2 * int(state[0, 1] >= 0)
         obs, expected, over, *_ = theirs.step(action)
         state, reward, terminated = MountainCar().move(state, torch.tensor([action]))
         assert (reward, terminated) == (expected, over)

@@ -30,7 +30,7 @@ def test_the_lookup_has_the_gradient_of_indexing():
 
 
 def test_a_batch_of_samples_gives_each_samples_output():
-    mlp, x = MLP(PAIR, [3, 5, 2], "mlp", layer_norm=True), PAIR.uniform("x", 4, 3)
+    mlp, x = MLP(PAIR, [3, 5, 2], "mlp"), PAIR.uniform("x", 4, 3)
     torch.testing.assert_close(mlp(x), torch.stack([mlp(x[:, i]) for i in range(4)], 1))
 
 
