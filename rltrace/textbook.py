@@ -54,9 +54,11 @@ class GridworldTraces(Drawing):
 
     def draw(self, runs: Mapping[str, Run]) -> Figure:
         figure, row = panels(1 + len(runs), 3.6, 3.3)
+        job = next(iter(runs.values())).job
+        grid, algo = job.env, job.algo
+        assert isinstance(grid, Gridworld)
         for axes, (name, run) in zip(row[1:], runs.items(), strict=True):
-            grid, algo, training = run.job.env, run.job.algo, run.algorithm
-            assert isinstance(grid, Gridworld)
+            training = run.algorithm
             assert isinstance(training, OnlineTraining)
             assert isinstance(training.agent, ValueAgent)
             cells = torch.arange(grid.rows * grid.columns, device=run.job.device)

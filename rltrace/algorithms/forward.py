@@ -99,7 +99,7 @@ class ForwardView(ValueAgent):
             ready = self._sum_terms()
         obs, action = self._recall(self.oldest[:, None])
         error = self.move_towards(self.target, obs[:, 0], action[:, 0], ready)
-        self.oldest += ready
+        self.oldest.add_(ready)
         flushed = self.ended & (self.oldest == self.horizon)
         for tensor in (self.oldest, self.horizon, self.ended):
             assign(tensor, flushed, False)
@@ -116,8 +116,8 @@ class ForwardView(ValueAgent):
         self.rewards[members, slots[:, 1:]] = t.reward[:, None]
         if not self.predicts:
             self.choices[members, slots] = torch.stack([t.action, next_action], 1)
-        self.horizon += t.active
-        self.ended |= t.done
+        self.horizon.add_(t.active)
+        self.ended.logical_or_(t.done)
         assign(self.terminal, t.active, t.terminated)
 
     def _slot(self, times: Tensor) -> Tensor:

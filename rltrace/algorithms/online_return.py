@@ -58,7 +58,7 @@ class Redoing(ValueAgent):
         due = self.redone < self.horizon
         place = members, torch.where(due, self.redone, 0)
         error = self.move_towards(self.targets[place], self.observations[place], t.action, due)
-        self.redone += due
+        self.redone.add_(due)
         self.busy.copy_(self.redone < self.horizon)
         return error
 

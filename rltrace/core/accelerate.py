@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -45,7 +45,7 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
 
     with _undone(state):
         graph = trace(step, state)
-        inputs = [tensor.detach() for tensor in state]
+        inputs: list[Any] = [tensor.detach() for tensor in state]
         options = {
             "size_asserts": False,
             "unroll_reductions_threshold": 9,  # a sum over 8 tilings is quicker written out

@@ -50,7 +50,9 @@ def learning_curves(results: Results, stage: Stage) -> Figure:
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if population.grids:
         cut = len(population.settings) > MAX_LINES
-        figure.legend(loc="outside right", title="best settings" if cut else None, frameon=False)
+        figure.legend(
+            loc="outside right center", title="best settings" if cut else None, frameon=False
+        )
     return figure
 
 
@@ -69,7 +71,7 @@ def sensitivity(results: Results) -> Figure:
         if finite.max() > 3 * ceiling:  # nearly divergent settings would flatten the rest
             axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)
     if len(grids) > 1:
-        figure.legend(loc="outside right", frameon=False)
+        figure.legend(loc="outside right center", frameon=False)
     return figure
 
 

@@ -85,9 +85,8 @@ class Settings(BaseModel):
         if error["type"] == "is_instance_of":
             return f"{prefix}{key}: choose one with {key}=NAME; tracewm list shows the names."
         reason = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
-        if len(error["loc"]) == 1 and error["type"].endswith("_type"):
-            if isinstance(values[key], list):
-                reason = f"this key takes one value; for several jobs, use -m {prefix}{key}=a,b"
+        if error["type"] in ("int_type", "float_type") and isinstance(error["input"], list):
+            reason = f"this key takes one value; for several jobs, use -m {prefix}{key}=a,b"
         return f"{prefix}{key}={values[key]}: {reason}."
 
 

@@ -87,7 +87,7 @@ class Batch(nn.Module):
         terminated, done = terminated & active, (terminated | truncated) & active
         assign(self.obs, active, next_obs)
         assign(self.obs, done, start_obs)
-        self.steps += active
+        self.steps.add_(active)
         return Transition(obs, self.action, reward, next_obs, terminated, done, start_obs, active)
 
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:

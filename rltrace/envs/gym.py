@@ -60,13 +60,11 @@ def _flat(space: Space) -> tuple[Any, Callable[[Any], Any]]:
     """The space as a vector or as one index from 0, and the map into it."""
     if isinstance(space, Discrete):
         return Discrete(space.n), lambda x: x - space.start
-    parts = list(space) if isinstance(space, Tuple) else [space]
+    parts: list[Any] = list(space) if isinstance(space, Tuple) else [space]
     if all(isinstance(part, Discrete) for part in parts):
         sizes, starts = np.array([(part.n, part.start) for part in parts]).T
         return Discrete(sizes.prod()), lambda x: np.ravel_multi_index(x - starts, sizes)
-    return flatten_space(space), np.ndarray.ravel if isinstance(space, Box) else partial(
-        flatten, space
-    )
+    return flatten_space(space), np.ravel if isinstance(space, Box) else partial(flatten, space)
 
 
 class GymBatch(Batch):
@@ -106,7 +104,7 @@ class GymBatch(Batch):
         order = action.clamp(*self.bounds) if isinstance(self.space, Box) else action[:, None]
         self.outbox.copy_(torch.cat([active[:, None].to(self.dtype), order.to(self.dtype)], 1))
 
-    def simulate(self) -> None:  # type: ignore[override]
+    def simulate(self) -> None:
         if not self.on_host:
             self.host[0].copy_(self.outbox)
         middle = 3 + self.width

@@ -17,7 +17,7 @@ class RunningMoments(nn.Module):
 
     def update(self, x: Tensor, mask: Tensor) -> None:
         """Add one sample, (P, *shape), for the members in `mask`."""
-        self.count += mask
+        self.count.add_(mask)
         gap = x - self.mean
         assign(self.mean, mask, self.mean + gap / per_member(self.count, x))
         assign(self.squares, mask, self.squares + gap * (x - self.mean))

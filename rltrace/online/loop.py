@@ -1,6 +1,6 @@
 """The interaction of P agents with P environments, as one accelerated step."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -32,11 +32,11 @@ class Loop(nn.Module):
         job: Job,
         population: Population,
         agent: Agent,
-        measures: dict[str, Callable[[], Tensor]],
+        measures: Mapping[str, nn.Module],
     ) -> None:
         super().__init__()
         assert isinstance(job.env, Environment)
-        self.name, self.agent, self.measures = name, agent, measures
+        self.name, self.agent, self.measures = name, agent, nn.ModuleDict(measures)
         self.env = job.env.batch(population, name)
         self.unit, self.total = (
             ("steps", job.steps) if job.steps else ("episodes", job.episodes or 1)
@@ -70,7 +70,7 @@ class Loop(nn.Module):
     def act(self) -> None:
         action = self.agent.act(self.env.obs, self.env.steps)
         if action.is_floating_point():
-            self.diverged |= self.running & ~action.isfinite().all(-1)
+            self.diverged.logical_or_(self.running & ~action.isfinite().all(-1))
         self.env.send(action, self.running & ~self.agent.busy & ~self.diverged)
 
     def learn(self) -> None:
@@ -79,7 +79,7 @@ class Loop(nn.Module):
             value = self.agent.learn(t, self.env.steps).detach()
         with torch.no_grad():
             assign(self.reward_scale, t.active, self.reward_scale.maximum(t.reward.abs()))
-            self.diverged |= self.running & ~(value.abs() < DIVERGED * self.reward_scale)
+            self.diverged.logical_or_(self.running & ~(value.abs() < DIVERGED * self.reward_scale))
             self.scores.count(t)
             ended = self.ended | t.done
             learned = ended & ~self.agent.busy

@@ -33,7 +33,7 @@ class Scores(nn.Module):
 
     def count(self, t: Transition) -> None:
         assign(self.reward, t.active, self.reward + t.reward)
-        self.length += t.active
+        self.length.add_(t.active)
 
     def close(self, mask: Tensor, position: Tensor, others: list[Tensor]) -> None:
         """Score the episodes in `mask`, which ended at `position` (from 0) along the run."""
@@ -46,7 +46,7 @@ class Scores(nn.Module):
         ]
         place = members, (position // self.bin_width).clamp(0, self.sums.shape[1] - 1)
         self.sums[place] += torch.where(mask[:, None], torch.stack(row, 1), 0)
-        self.episodes += mask
+        self.episodes.add_(mask)
         self.forget(mask)
 
     def forget(self, mask: Tensor) -> None:

@@ -64,7 +64,6 @@ class OnlineTraining(nn.Module):
             gamma = self.population.number("algo.gamma", job.algo.gamma)
             self.measures["rms_error"] = RMSError(job.env, gamma, agent)
         self.loop = Loop("train", job, self.population, agent, self.measures)
-        self.loop.truth = nn.ModuleDict(self.measures)  # its buffers go through the blocks too
         self.compiled = self.loop.compiled
 
     @property
@@ -90,8 +89,8 @@ class OnlineTraining(nn.Module):
         env = self.job.env.model_copy(update={"max_steps": limit})
         job = self.job.model_copy(update={"env": env, "steps": None, "episodes": episodes})
         loop = Loop("eval", job, self.population, Frozen(self.population, self.agent, greedy), {})
-        loop.diverged |= self.loop.diverged
-        loop.running &= ~loop.diverged
+        loop.diverged.logical_or_(self.loop.diverged)
+        loop.running.logical_and_(~loop.diverged)
         loop.prepare()
         while loop.progress() < loop.total:
             loop.advance()

@@ -169,7 +169,7 @@ class ValueAgent(Agent):
         with torch.no_grad():
             error = torch.where(mask, target - value, 0)
             for w, g in zip(weights, gradients, strict=True):
-                w += per_member(stored(self.lr * error), w) * g
+                w.add_(per_member(stored(self.lr * error), w) * g)
         return error
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from rltrace.optim.traces import Entry, Flag, Number, Trace, TraceOptimizer, spread
+from rltrace.optim.traces import Flag, Number, Trace, TraceOptimizer, spread
 
 
 class TDLambda(TraceOptimizer):
@@ -22,12 +22,15 @@ class TDLambda(TraceOptimizer):
     ) -> None:
         super().__init__(params, {"lr": lr, "gamma": gamma, "lam": lam, "trace": trace}, members)
 
+    @torch.no_grad()
     def step(  # type: ignore[override]
-        self, delta: Number, done: Flag | None = None, *, active: Tensor | None = None
+        self, delta: Number, done: Flag = False, *, active: Tensor | None = None
     ) -> None:
         """Learn from δ, then clear the traces where `done`. Members not `active` stand still."""
-        error = self._signal("delta", delta)
-        self._update(lambda e, z: spread(e.lr * error, z) * z, done, active)
+        error = self._masked(active, self._signal("delta", delta))
+        for e in self._advance(active):
+            e.w.addcmul_(e.z, spread(e.lr * error, e.w))
+        self.reset(done)
 
 
 class TrueOnlineTDLambda(TraceOptimizer):
@@ -56,26 +59,26 @@ class TrueOnlineTDLambda(TraceOptimizer):
         shape = () if self.defaults["members"] is None else w.shape[:1]
         return {**super()._new_state(w), "old_value": w.new_zeros(shape)}
 
+    @torch.no_grad()
     def step(  # type: ignore[override]
         self,
         delta: Number,
         value: Number,
         next_value: Number,
-        done: Flag | None = None,
+        done: Flag = False,
         *,
         active: Tensor | None = None,
     ) -> None:
         """As `TDLambda.step`; `value` and `next_value` are the v and v′ inside δ."""
-        error, v = self._signal("delta", delta), self._signal("value", value)
-        next_v = self._signal("next_value", next_value)
-
-        def change(e: Entry, z: Tensor) -> Tensor:
+        error = self._masked(active, self._signal("delta", delta))
+        v, next_v = self._signal("value", value), self._signal("next_value", next_value)
+        for e in self._advance(active):
             old = e.state["old_value"]
-            drift = v - old
-            old.copy_(self._if_active(active, next_v, old))
-            return spread(e.lr * (error + drift), z) * z - spread(e.lr * drift, z) * e.g
-
-        self._update(change, done, active)
+            drift = self._masked(active, v - old)
+            e.w.addcmul_(e.z, spread(e.lr * (error + drift), e.w))
+            e.w.addcmul_(e.g, spread(-e.lr * drift, e.w))
+            old.copy_(self._masked(active, next_v, old))
+        self.reset(done)
 
 
 class BoundedTDLambda(TraceOptimizer):
@@ -105,16 +108,14 @@ class BoundedTDLambda(TraceOptimizer):
     def _new_state(self, w: Tensor) -> dict[str, Tensor]:
         return {**super()._new_state(w), "peak": torch.zeros_like(w)}
 
+    @torch.no_grad()
     def step(  # type: ignore[override]
-        self, delta: Number, done: Flag | None = None, *, active: Tensor | None = None
+        self, delta: Number, done: Flag = False, *, active: Tensor | None = None
     ) -> None:
         """As `TDLambda.step`."""
-        error = self._signal("delta", delta)
-
-        def change(e: Entry, z: Tensor) -> Tensor:
-            step, old = spread(error, z) * z, e.state["peak"]
-            peak = torch.maximum(e.group["beta"] * old, step.abs())
-            old.copy_(self._if_active(active, peak, old))
-            return spread(e.lr, z) * step / (peak + e.group["eps"])
-
-        self._update(change, done, active)
+        error = self._masked(active, self._signal("delta", delta))
+        for e in self._advance(active):
+            step, peak = spread(error, e.z) * e.z, e.state["peak"]
+            peak.mul_(spread(self._masked(active, e.group["beta"], 1), peak)).clamp_(min=step.abs())
+            e.w.addcdiv_(step.mul_(spread(e.lr, step)), peak + e.group["eps"])
+        self.reset(done)

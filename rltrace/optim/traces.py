@@ -1,6 +1,6 @@
 """The trace mechanism that every optimizer shares (Sutton and Barto 2018, chapter 12)."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
 import torch
@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     """One parameter, with its gradient, its group's numbers and its state."""
 
     w: Tensor
+    z: Tensor
     g: Tensor
     lr: Number
     decay: Number  # γλ
@@ -66,58 +67,56 @@ class TraceOptimizer(Optimizer):
     @torch.no_grad()
     def reset(self, mask: Flag = True) -> None:
         """Clear the traces at an episode's end: all of them, or of the members in `mask`."""
+        if mask is False:
+            return
         mask = self._signal("mask", mask, torch.bool)
         for state in self.state.values():
             z = state["trace"]
             z.masked_fill_(spread(mask, z), 0)
 
-    @torch.no_grad()
-    def _update(
-        self, change: Callable[[Entry, Tensor], Tensor], done: Flag | None, active: Tensor | None
-    ) -> None:
-        """Advance the traces, add `change(entry, z)` to the weights, then clear where `done`."""
-        entries = list(self._entries())
-        dutch = [e for e in entries if e.group["trace"] == "dutch"]
-        overlap = sum(self._dot(e) for e in dutch)  # αγλ zᵀg, over all parameters
+    def _advance(self, active: Tensor | None) -> list[Entry]:
+        """Bring the traces up to date with the gradients, in place."""
+        entries = list(self._entries(active))
+        overlap = sum(self._dot(e) for e in entries if e.group["trace"] == "dutch")  # αγλ zᵀg
         for e in entries:
-            z = self._advance(e, overlap)
-            e.w.copy_(self._if_active(active, e.w + change(e, z), e.w))
-            e.state["trace"].copy_(self._if_active(active, z, e.state["trace"]))
-        if done is not None:
-            self.reset(done)
+            e.z.mul_(spread(e.decay, e.z))
+            match e.group["trace"]:
+                case "accumulating":
+                    e.z.add_(e.g)
+                case "dutch":
+                    e.z.addcmul_(e.g, spread(1 - overlap, e.z))
+                case "replacing":
+                    e.z.copy_(torch.where(e.g != 0, e.g, e.z))
+                case "clearing":
+                    actions = 0 if self.defaults["members"] is None else 1
+                    visited = stored(e.g.abs().sum(actions, keepdim=True)) != 0
+                    e.z.copy_(torch.where(visited, e.g, e.z))
+        return entries
 
-    def _advance(self, e: Entry, overlap: Number) -> Tensor:
-        decayed = spread(e.decay, e.w) * e.state["trace"]
-        match e.group["trace"]:
-            case "replacing":
-                return torch.where(e.g != 0, e.g, decayed)
-            case "clearing":
-                actions = 0 if self.defaults["members"] is None else 1
-                return torch.where(stored(e.g.abs().sum(actions, keepdim=True)) != 0, e.g, decayed)
-            case "dutch":
-                return decayed + spread(1 - overlap, e.w) * e.g
-        return decayed + e.g
-
-    def _entries(self) -> Iterator[Entry]:
+    def _entries(self, active: Tensor | None) -> Iterator[Entry]:
         for group in self.param_groups:
-            decay = group["gamma"] * group["lam"]
+            decay = self._masked(active, group["gamma"] * group["lam"], 1)
             for w in group["params"]:
                 if w.requires_grad:  # without a gradient, the trace still decays and acts
                     g = torch.zeros_like(w) if w.grad is None else w.grad.to_dense()
                     state = self.state[w]
                     if (state["trace"].dtype, state["trace"].device) != (w.dtype, w.device):
                         state.update({key: x.to(w) for key, x in state.items()})  # model.to(...)
-                    yield Entry(w, g, group["lr"], decay, group, state)
+                    yield Entry(
+                        w, state["trace"], self._masked(active, g), group["lr"], decay, group, state
+                    )
 
     def _dot(self, e: Entry) -> Tensor:
-        product = e.state["trace"] * e.g
+        product = e.z * e.g
         axes = list(range(self.defaults["members"] is not None, product.dim()))
         return e.lr * e.decay * (product.sum(axes) if axes else product)
 
-    def _if_active(self, active: Tensor | None, new: Tensor, old: Tensor) -> Tensor:
+    def _masked(self, active: Tensor | None, x: Any, idle: Number = 0) -> Any:
+        """`x` for the active members. With g = δ = 0 and no decay, the others stand still."""
         if active is None:
-            return new
-        return torch.where(spread(self._signal("active", active, torch.bool), old), new, old)
+            return x
+        x = x if isinstance(x, Tensor) else self.param_groups[0]["params"][0].new_full((), x)
+        return torch.where(spread(self._signal("active", active, torch.bool), x), x, idle)
 
     def _signal(self, name: str, x: Number, dtype: torch.dtype | None = None) -> Tensor:
         """One number, or one a member, as a tensor of shape () or (P,)."""

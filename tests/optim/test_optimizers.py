@@ -169,7 +169,7 @@ def step(optimizer, delta, **masks):
 
 @pytest.mark.parametrize("rule", RULES)
 def test_members_learn_as_they_would_alone(rule):
-    """All axes have size 3, so a number broadcast along the wrong one would go unnoticed by shape."""
+    """All axes have size 3, so broadcasting along the wrong one raises no error."""
     lr, lam = torch.tensor([[0.1, 0.2, 0.3], [0.0, 0.5, 1.0]], dtype=torch.float64)
     together = [nn.Parameter(randn(0, 3, 3, 3)), nn.Parameter(randn(1, 3, 3))]
     alone = [[nn.Parameter(w[i].detach().clone()) for w in together] for i in range(3)]
