@@ -7,7 +7,6 @@ process (start-up, loading the compiled step from its cache, files and figures).
 """
 
 import csv
-import os
 import subprocess
 import sys
 import tempfile
@@ -117,8 +116,6 @@ def own_loop(width: int, make: Callable[[nn.Module], TDLambda], steps: int = 300
 
 def main(word: str = "") -> None:
     torch.set_num_threads(1)
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print("| Case | Baseline | Library ÷ baseline | Command ÷ baseline | Steps/s | Ready in |")
     print("|---|---|---|---|---|---|")
     for case in CASES + (CUDA_CASES if torch.cuda.is_available() else []):

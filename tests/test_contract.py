@@ -154,3 +154,12 @@ def test_an_extended_run_ends_as_the_longer_one(case, tmp_path):
     loaded = runner.load(tmp_path / "extended", device="cpu")
     assert_same(loaded.evaluate(2).metrics, run.evaluate(2).metrics)
     assert_same(loaded.results.metrics, run.results.metrics)  # evaluating changed nothing
+
+
+@pytest.mark.parametrize("case", ["mujoco", "tiles"])
+def test_device_and_compile_may_change_on_resuming(case, tmp_path):
+    whole = trained(job_for(case, "dtype=float64", "steps=90"))
+    first = job_for(case, "dtype=float64", "steps=40", f"device={DEVICES[-1]}", "compile=true")
+    runner.train(first, tmp_path)
+    resumed = runner.train(job_for(case, "dtype=float64", "steps=90"), tmp_path)
+    assert_same(resumed.results.metrics, whole.results(), 1e-6)

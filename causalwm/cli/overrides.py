@@ -23,6 +23,8 @@ def explain(error: Exception) -> str:
         group, _, name = error.missing_cfg_file.partition("/")
         hint = f"\nFor a Gymnasium id, use env=gym env.id={name}" if group == "env" else ""
         return f"{group}={name}: no such {group}. {suggest(name, error.options)}{hint}"
+    if isinstance(error, MissingConfigException):
+        return f"{message.splitlines()[0]} tracewm list shows the configs."
     if isinstance(cause, ConfigAttributeError | ConfigKeyError):
         return _unknown_key(message.split("'")[1], cause)
     if isinstance(error, MissingMandatoryValue):

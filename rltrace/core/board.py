@@ -67,7 +67,8 @@ class Board:
         self._add_scalars(series, positions[start:])
 
     def add_results(self, results: Results, position: int) -> None:
-        means = {f"final/{name}": results.summary(name)[0][:, None] for name in results.metrics}
+        names = [name for name in results.metrics if name not in COUNTS]
+        means = {f"final/{name}": results.summary(name)[0][:, None] for name in names}
         self._add_scalars(means, [position])
 
     def _add_scalars(self, series: Mapping[str, np.ndarray], positions: list[int]) -> None:

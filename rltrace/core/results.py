@@ -14,7 +14,7 @@ from rltrace.core.job import Metrics
 from rltrace.core.population import Population
 
 LOWER_IS_BETTER = ("rms_error", "steps_per_episode")
-COUNTS = ("diverged", "steps", "episodes")
+COUNTS = ("diverged", "share_diverged", "steps", "episodes")
 
 
 def over_seeds(values: Tensor, population: Population) -> tuple[np.ndarray, ...]:

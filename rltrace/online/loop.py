@@ -156,4 +156,4 @@ class Loop(nn.Module):
     def curves(self) -> tuple[list[int], Metrics]:
         ends, curves = self.scores.curves(int(self._settled().min()), self.position())
         gone = self.diverged[:, None] & (self.position()[:, None] < self.budget.new_tensor(ends))
-        return ends, {**curves, "diverged": gone.double()}
+        return ends, {**curves, "share_diverged": gone.double()}

@@ -78,7 +78,7 @@ class OnlineTraining(nn.Module):
     def results(self) -> Metrics:
         scores = self.loop.scores
         metrics = {**scores.means(), "return": scores.final_return(self.loop.position())}
-        metrics |= {f"final_{name}": measure() for name, measure in self.measures.items()}
+        metrics |= {f"last_{name}": measure() for name, measure in self.measures.items()}
         metrics["start_value"] = self.agent.value(self.loop.first_obs)
         counts = {"steps": self.loop.env.steps, "episodes": scores.episodes}
         return self._marked(metrics, self.loop.diverged) | counts

@@ -46,7 +46,7 @@ def test_a_neural_value_function_learns_the_walk():
     results = run(
         algo.TD(value="mlp", lr=[0, 0.001]), RandomWalk(states=7), seeds=4, episodes=80
     ).results()
-    still, learning = results["final_rms_error"].view(2, 4).mean(1)
+    still, learning = results["last_rms_error"].view(2, 4).mean(1)
     assert learning < 0.5 * still
 
 
