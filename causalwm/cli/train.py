@@ -5,7 +5,6 @@ import re
 import sys
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -44,15 +43,12 @@ def main(arguments: list[str]) -> None:
 
     # Hydra makes its sweep folder before any job is checked, so it is given a throwaway one.
     with TemporaryDirectory() as scratch:
-        variables = {"HYDRA_FULL_ERROR": "1", "TRACEWM_SCRATCH": scratch}
-        with (
-            patch.object(sys, "argv", ["tracewm train", *arguments]),
-            patch.dict(os.environ, variables),
-        ):
-            try:
-                job()
-            except (HydraException, OmegaConfBaseException) as error:
-                raise UserError(explain(error)) from None
+        os.environ.update(HYDRA_FULL_ERROR="1", TRACEWM_SCRATCH=scratch)
+        sys.argv = ["tracewm train", *arguments]
+        try:
+            job()
+        except (HydraException, OmegaConfBaseException) as error:
+            raise UserError(explain(error)) from None
     if failed:
         raise UserError(f"these jobs did not run: {'; '.join(failed)}")
 

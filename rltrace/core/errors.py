@@ -8,8 +8,8 @@ class UserError(Exception):
     """Bad input. The message names the key and the fix, and is shown without a traceback."""
 
 
-class Interrupted(Exception):
-    """A signal stopped the run after its state was saved."""
+class Interrupted(BaseException):
+    """A signal stopped the run after its state was saved. No `Exception`, so it ends a sweep."""
 
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)

@@ -31,6 +31,8 @@ def compare(jobs: Mapping[str, Job], drawing: Drawing, out: str | Path) -> dict[
     """Run jobs that differ only in `algo`, each in its sub-folder of `out`, then draw them."""
     jobs, folder = {name: job.resolve() for name, job in jobs.items()}, RunFolder(out)
     drawing.check(jobs)
+    for job in jobs.values():
+        job.algo.build(job)  # so that no job is refused after another has run
     configs = {name: job.to_config() for name, job in jobs.items()}
     shared = {key: x for key, x in next(iter(configs.values())).items() if key != "algo"}
     algos = {name: config["algo"] for name, config in configs.items()}

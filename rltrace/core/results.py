@@ -88,6 +88,8 @@ class Results:
             notes.append(f"The best {limit} of {len(settings):,} settings.")
         if sum(diverged):
             notes.append(f"{sum(diverged):,} of {self.population.size:,} members diverged.")
+        elif any("-" in row for row in rows):
+            notes.append("A dash means that some seed has not finished an episode.")
         return "\n".join([*lines, " ".join(notes)]).rstrip()
 
 

@@ -38,9 +38,7 @@ class Loop(nn.Module):
         assert isinstance(job.env, Environment)
         self.name, self.agent, self.measures = name, agent, nn.ModuleDict(measures)
         self.env = job.env.batch(population, name)
-        self.unit, self.total = (
-            ("steps", job.steps) if job.steps else ("episodes", job.episodes or 1)
-        )
+        self.unit, self.total = "steps" if job.steps else "episodes", job.steps or job.episodes or 1
         self.scores = Scores(population, self.total, list(measures))
         budget = torch.tensor([job.steps or NEVER, job.episodes or NEVER], device=population.device)
         # A buffer, not a constant, so that runs of any length share their compiled code.
@@ -60,7 +58,7 @@ class Loop(nn.Module):
         self.compiled = should_compile(job.compile, ticks * tick_seconds)
         self.in_blocks = self.env.simulate is None and population.device.type == "cpu"
         fits = max(1, BLOCK_BYTES[self.compiled] * job.threads * population.size // size)
-        self.block = min(population.size, 1 << fits.bit_length() - 1 if self.in_blocks else NEVER)
+        self.block = min(population.size, 2 ** (fits.bit_length() - 1) if self.in_blocks else NEVER)
         self.engines: dict[int, tuple[Blocks, list[Step]]] = {}
 
     def state(self) -> list[Tensor]:
@@ -144,9 +142,8 @@ class Loop(nn.Module):
 
     def _settled(self) -> Tensor:
         """How far each member's scores are final."""
-        return torch.where(
-            self.running, self.position() - self.ended.long() * (self.unit == "steps"), self.total
-        )
+        unscored = self.ended.long() if self.unit == "steps" else 0
+        return torch.where(self.running, self.position() - unscored, self.total)
 
     def progress(self) -> float:
         if not self.running.any():

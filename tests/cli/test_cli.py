@@ -14,6 +14,7 @@ from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin
 
 from causalwm.cli.list import options
 from rltrace.core import board
+from rltrace.core.progress import Progress
 
 QUICK = ["train", "env.states=5", "out=run"]
 
@@ -196,11 +197,11 @@ def test_light_commands_do_not_import_torch(arguments):
 
 
 def test_sigterm_saves_and_the_run_goes_on(tracewm, monkeypatch):
-    from rltrace.core.progress import Progress
-
     with monkeypatch.context() as patch:
         patch.setattr(Progress, "show", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
         status, _, err = tracewm(*QUICK, "steps=600")
+        tracewm("train", "-m", "seed=0,1", "out=sweep")
+    assert os.listdir("sweep") == ["seed=0"]  # the sweep stopped too
     assert status == 128 + signal.SIGTERM
     assert "out=run" in err
     assert "unfinished: 256 of 600" in tracewm("eval", "run=run")[1]

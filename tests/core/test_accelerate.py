@@ -34,13 +34,15 @@ def test_auto_compiles_only_long_runs_and_only_with_a_compiler(monkeypatch):
         should_compile(True, 1)
 
 
-@pytest.mark.parametrize("recipe", [Sarsa, OfflineLambdaReturn])
-def test_blocks_change_no_result(recipe, monkeypatch):
+@pytest.mark.parametrize(("recipe", "compiled"), [(Sarsa, False), (OfflineLambdaReturn, True)])
+def test_blocks_change_no_result(recipe, compiled, monkeypatch):
     job = recipe(lr=[0.1, 0.4], gamma=[0.8, 1]), RandomWalk(states=5, max_steps=30)
     whole = run(*job, seeds=75, episodes=20)
-    monkeypatch.setitem(loop.BLOCK_BYTES, False, sum(t.nbytes for t in whole.loop.state()) // 2)
-    blocked = finish(build(*job, seeds=75, episodes=20))
-    assert min(blocked.loop.engines) <= blocked.loop.block == 128
+    monkeypatch.setitem(loop.BLOCK_BYTES, compiled, sum(t.nbytes for t in whole.loop.state()) - 1)
+    blocked = build(*job, seeds=75, episodes=20, compile=compiled)
+    blocked.loop.late = 0  # so that the stragglers get their smaller block
+    monkeypatch.setattr(loop, "BURSTS", 1)
+    assert sorted(finish(blocked).loop.engines) == [32, 256]
     torch.testing.assert_close(blocked.results(), whole.results())
 
 
