@@ -49,6 +49,7 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
         options = {
             "size_asserts": False,
             "unroll_reductions_threshold": 9,  # a sum over 8 tilings is quicker written out
+            "realize_reads_threshold": 5,  # a masked trace reads five tensors: keep it one pass
             "cpp.threads": torch.get_num_threads(),
         }
         with torch.no_grad():

@@ -24,7 +24,7 @@ class _Lookup(torch.autograd.Function):
         ctx.save_for_backward(index)
         ctx.features = weight.shape[-1]
         active = index.mT[:, None].expand(-1, weight.shape[1], -1, -1)
-        return weight.gather(3, active.long()).sum(2).mT  # (P, T, A)
+        return stored(weight.gather(3, active.long()).sum(2)).mT  # (P, T, A)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

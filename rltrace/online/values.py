@@ -130,7 +130,7 @@ class ValueAgent(Agent):
         return self.network(obs).amax(-1)
 
     def policy(self, obs: Tensor, step: Tensor, greedy: bool = False) -> Tensor:
-        draws = self.noise.uniform(step)
+        draws = stored(self.noise.uniform(step))
         if isinstance(self.actions, Box):
             return self.low + draws * (self.high - self.low)
         if self.predicts:
@@ -177,7 +177,7 @@ def _pick(choices: Tensor, uniform: Tensor) -> Tensor:
     """One of each row's true columns, all equally likely. (P, A), (P,) → (P,)."""
     columns = torch.arange(choices.shape[1], device=choices.device)
     rank = (choices[:, None] & (columns <= columns[:, None])).sum(-1)  # a cumsum that fuses
-    return (rank < uniform[:, None] * rank[:, -1:]).sum(-1).int()
+    return stored((rank < uniform[:, None] * rank[:, -1:]).sum(-1).int())
 
 
 def episode_limit(spec: Spec) -> int:
