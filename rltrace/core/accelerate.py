@@ -41,11 +41,11 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     branch on their values. The result works on the memory that `state` has now, so load
     checkpoints in place. Building it leaves the state as it was.
     """
-    from torch._inductor import compile as inductor  # slow to import
+    from torch._inductor import standalone_compile  # slow to import
 
     with _undone(state):
-        graph = trace(step, state)
-        inputs: list[Any] = [tensor.detach() for tensor in state]
+        graph, constants = trace(step, state)
+        inputs: list[Any] = [tensor.detach() for tensor in (*state, *constants)]
         options = {
             "size_asserts": False,
             "unroll_reductions_threshold": 9,  # a sum over 8 tilings is quicker written out
@@ -53,7 +53,13 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
             "cpp.threads": torch.get_num_threads(),
         }
         with torch.no_grad():
-            fast: Step = partial(inductor(graph, inputs, options), *inputs)
+            compiled = standalone_compile(  # cached on disk by the graph
+                graph,
+                inputs,
+                dynamic_shapes="from_example_inputs",
+                options={"config_patches": options},
+            )
+        fast: Step = partial(compiled, *inputs)
         return _capture(fast) if state[0].is_cuda else fast
 
 
@@ -73,8 +79,11 @@ def stored(x: Tensor) -> Tensor:
     return x.as_strided(x.shape, x.stride())
 
 
-def trace(step: Step, state: Sequence[Tensor]) -> torch.fx.GraphModule:
-    """Run `step` once and record it as a function of `state`. Reading a value is an error."""
+def trace(step: Step, state: Sequence[Tensor]) -> tuple[torch.fx.GraphModule, list[Tensor]]:
+    """Run `step` once, and record it as a function of `state` and of the other tensors it reads.
+
+    With no tensor inside it, the graph is a sound key for the cache. Reading a value is an error.
+    """
     from torch.fx.experimental.proxy_tensor import make_fx
 
     def run(*_: Tensor) -> tuple[()]:
@@ -85,8 +94,17 @@ def trace(step: Step, state: Sequence[Tensor]) -> torch.fx.GraphModule:
     for node in reversed(module.graph.nodes):
         if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
             module.graph.erase_node(node)
-    module.recompile()
-    return module
+    last_input, constants = module.graph.find_nodes(op="placeholder")[-1], []
+    inputs: dict[Any, torch.fx.Node] = {}
+    for node in module.graph.find_nodes(op="get_attr"):
+        if node.target not in inputs:
+            constants.append(getattr(module, node.target))
+            with module.graph.inserting_after(last_input):
+                inputs[node.target] = last_input = module.graph.placeholder(node.name + "_in")
+        node.replace_all_uses_with(inputs[node.target])
+        module.graph.erase_node(node)
+    module.graph.set_codegen(torch.fx.graph.CodeGen())  # plain positional arguments
+    return torch.fx.GraphModule({}, module.graph), constants
 
 
 def _capture(step: Step) -> Step:

@@ -19,6 +19,13 @@ def test_building_changes_nothing_and_the_result_works_in_place(device):
     assert x.tolist() == [10, 10, 10]
 
 
+def test_cached_code_does_not_keep_another_steps_constants():
+    for scale in (torch.tensor([2.0] * 9), torch.tensor([3.0] * 9)):
+        x = torch.ones(9)
+        accelerate(lambda x=x, scale=scale: x.mul_(scale).add_(scale), [x])()
+        assert torch.equal(x, 2 * scale)
+
+
 def test_a_step_that_reads_a_value_is_refused():
     x = torch.ones(1)
     with pytest.raises(RuntimeError, match="_local_scalar_dense"):
