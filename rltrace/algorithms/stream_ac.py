@@ -26,11 +26,11 @@ from rltrace.returns import bootstrap
 
 
 class StreamAC(OnlineRecipe):
-    """The streaming actor-critic. `lr` is the actor's step size; the authors use 1e-4 and λ 0.8."""
+    """The streaming actor-critic. `lr` is the actor's step size."""
 
     gamma: Fraction | None = 0.99
-    lam: Fraction = 0.9
-    lr: Rate = 2e-4
+    lam: Fraction = 0.8
+    lr: Rate = 1e-4
     critic_lr: Rate = 2e-4
     entropy: Rate = 0.01
     hidden: tuple[Count, ...] = (128, 128)

@@ -11,7 +11,7 @@ from rltrace.envs import Gym
 def test_it_matches_a_plain_loop_across_time_limits():
     env = Gym(id="Hopper-v5", max_steps=7)
     training = build(
-        StreamAC(lr=1e-4, lam=0.8, hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64"
+        StreamAC(hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64"
     )
     agent, steps = training.agent, []
     nets = [
