@@ -13,7 +13,11 @@ from rltrace.core.errors import suggest
 def swept_keys(arguments: list[str]) -> set[str]:
     texts = [text for text in arguments if "=" in text and not text.startswith("-")]
     overrides = OverridesParser.create().parse_overrides(texts)
-    return {override.key_or_group for override in overrides if override.is_sweep_override()}
+    return {
+        override.get_key_element().lstrip("+")
+        for override in overrides
+        if override.is_sweep_override()
+    }
 
 
 def explain(error: Exception) -> str:
@@ -37,12 +41,16 @@ def explain(error: Exception) -> str:
     if message.startswith("Ambiguous value"):
         key, _, values = message.split("'")[1].partition("=")
         return f"{key}={values}: write '{key}=[{values}]' for a population, or add -m for jobs."
+    if message.startswith("Config group override must be"):
+        return f"{', '.join(GROUPS)}: each takes a name that tracewm list shows."
     return "\n".join(message.splitlines()[:3]).strip()
 
 
 def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
     if key.startswith("env.kwargs."):
         return f"{key}: a new entry needs a plus, as in +{key}=..."
+    if key == "env.id":
+        return "env.id: only env=gym takes an id. Add env=gym."
     parent = cause.parent_node
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []

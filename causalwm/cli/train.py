@@ -9,6 +9,7 @@ from typing import Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -17,29 +18,27 @@ from rltrace.core.errors import UserError
 
 
 def main(arguments: list[str]) -> None:
-    failed: list[str] = []
-    default_out: list[str] = []  # one folder for all the jobs of a sweep
+    refusals: list[str] = []
+    default_outs: list[str] = []  # one for each job that started; a sweep shares the first
 
     @hydra.main("pkg://causalwm.configs", "train", version_base="1.3")
     def job(composed: DictConfig) -> None:
-        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-
         from causalwm.cli.launch import launch  # imports torch, so not before it is needed
         from rltrace.core.folder import new_path
 
         context = HydraConfig.get()
         choices = context.runtime.choices
-        default_out.append(str(new_path(choices["experiment"] or choices["algo"])))
-        out = config.pop("out")
-        out = default_out[0] if out is None else str(out)
-        if context.mode != hydra.types.RunMode.MULTIRUN:
-            return launch(config, out)
-        name = _job_name(context.overrides.task, swept_keys(arguments))
+        default_outs.append(str(new_path(choices.get("experiment") or choices.get("algo", "run"))))
+        given = {o.partition("=")[0].lstrip("+"): o for o in context.overrides.task}
+        name = _job_name(given, swept_keys(arguments)) if context.mode == RunMode.MULTIRUN else ""
         try:
-            launch(config, os.path.join(out, name))
-        except UserError as error:  # the other jobs go on
-            print(f"error in {name}: {error}", file=sys.stderr)
-            failed.append(name)
+            config = _plain(composed)
+            out = config.pop("out", None)
+            if not isinstance(out, str | None):  # out=0.10 is a name, not a number
+                out = given.get("out", f"={out}").partition("=")[2]
+            launch(config, os.path.join(out or default_outs[0], name))
+        except UserError as error:  # in a sweep, the other jobs go on
+            refusals.append(f"job {name}: {error}" if name else str(error))
 
     # Hydra makes its sweep folder before any job is checked, so it is given a throwaway one.
     with TemporaryDirectory() as scratch:
@@ -47,13 +46,21 @@ def main(arguments: list[str]) -> None:
         sys.argv = ["tracewm train", *arguments]
         try:
             job()
-        except (HydraException, OmegaConfBaseException) as error:
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            if default_outs:  # from a job, so not about the overrides
+                raise
             raise UserError(explain(error)) from None
-    if failed:
-        raise UserError(f"these jobs did not run: {'; '.join(failed)}")
+    if refusals:
+        raise UserError("\n".join(refusals))
 
 
-def _job_name(overrides: list[str], swept: set[str]) -> str:
+def _plain(composed: DictConfig) -> Any:
+    try:
+        return OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise UserError(explain(error)) from None
+
+
+def _job_name(given: dict[str, str], swept: set[str]) -> str:
     """A job's sub-folder, from its swept overrides alone, so that a longer sweep finds it."""
-    chosen = sorted(o for o in overrides if o.partition("=")[0].lstrip("+") in swept)
-    return re.sub(r"[^\w=,.+-]", "_", ",".join(chosen)) or "job"
+    return re.sub(r"[^\w=,.+-]", "_", ",".join(given[key] for key in sorted(swept))) or "job"

@@ -11,7 +11,7 @@ from torch import Tensor
 from rltrace.core.accelerate import Compile
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population
-from rltrace.core.settings import Count, Grid, Settings
+from rltrace.core.settings import Count, Grid, Settings, Whole
 
 Metrics = dict[str, Tensor]  # population first
 MAX_MEMBERS = 1_000_000
@@ -81,7 +81,7 @@ class Job(Settings):
     env: InstanceOf[Settings]
     steps: Count | None = None
     episodes: Count | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Whole = 0
     seeds: Count = 1
     device: str = "auto"
     compile: Annotated[Compile, PlainValidator(_compile)] = "auto"

@@ -11,6 +11,7 @@ from rltrace.core.job import Stage
 log = logging.getLogger(__name__)
 
 LINE_SECONDS = 10
+BAR = "{desc}: {percentage:3.0f}% |{bar}|"
 
 
 class Progress:
@@ -23,7 +24,7 @@ class Progress:
             desc=stage.name,
             total=stage.total,
             initial=self.first,
-            bar_format="{desc}: {percentage:3.0f}% |{bar}|{postfix}",
+            bar_format=BAR,
             disable=not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)),
         )
 
@@ -34,7 +35,7 @@ class Progress:
         speed = tqdm.format_sizeof(rate)
         text = f"{int(done):,}/{stage.total:,} {stage.unit}, {speed} {stage.unit}/s, {left} left"
         if not self.bar.disable:
-            self.bar.set_postfix_str(text, refresh=False)
+            self.bar.bar_format = f"{BAR} {text}"
             self.bar.update(done - self.bar.n)
         elif now - self.last_line >= LINE_SECONDS or done == stage.total:
             self.last_line = now

@@ -8,7 +8,7 @@ from numbers import Real
 from pkgutil import resolve_name
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError
 
 from rltrace.core.errors import UserError, suggest
 
@@ -43,7 +43,16 @@ Rate = Annotated[Numbers, _sweepable("a number, 0 or more", lambda x: x >= 0)]
 Steps = Annotated[
     Numbers, _sweepable("a whole number, 1 or more", lambda x: x >= 1 and x % 1 == 0, int)
 ]
-Count = Annotated[int, Field(ge=1, lt=2**31)]
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a whole number")
+    return value
+
+
+Whole = Annotated[int, Field(ge=0, lt=2**31), BeforeValidator(_not_a_flag)]
+Count = Annotated[int, Field(ge=1, lt=2**31), BeforeValidator(_not_a_flag)]
 
 
 class Settings(BaseModel):
@@ -85,6 +94,8 @@ class Settings(BaseModel):
         if error["type"] == "is_instance_of":
             return f"{prefix}{key}: choose one with {key}=NAME; tracewm list shows the names."
         reason = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+        if error["type"] == "tuple_type":
+            reason = "expected a list in square brackets"
         if error["type"] in ("int_type", "float_type") and isinstance(error["input"], list):
             reason = f"this key takes one value; for several jobs, use -m {prefix}{key}=a,b"
         return f"{prefix}{key}={values[key]}: {reason}."

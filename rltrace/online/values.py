@@ -4,13 +4,12 @@ from typing import Literal, Self
 
 import torch
 from gymnasium.spaces import Box, Discrete, flatdim
-from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
 from rltrace.core.accelerate import stored
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population, assign, per_member
-from rltrace.core.settings import Count, Fraction, Rate
+from rltrace.core.settings import Count, Fraction, Rate, Whole
 from rltrace.envs import Transition
 from rltrace.envs.base import Spec
 from rltrace.nn import MLP, Encoder, Table, Tiles, one_hot
@@ -79,7 +78,7 @@ class Control(ValueRecipe):
     """Control: learn q of the ε-greedy policy. `script` fixes the run's first actions."""
 
     epsilon: Fraction | None = None
-    script: tuple[NonNegativeInt, ...] = ()
+    script: tuple[Whole, ...] = ()
 
     def suited_to(self, spec: Spec) -> Self:
         if not isinstance(spec.actions, Discrete):

@@ -10,9 +10,7 @@ from rltrace.envs import Gym
 
 def test_it_matches_a_plain_loop_across_time_limits():
     env = Gym(id="Hopper-v5", max_steps=7)
-    training = build(
-        StreamAC(hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64"
-    )
+    training = build(StreamAC(hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64")
     agent, steps = training.agent, []
     nets = [
         [w[0].detach().clone().requires_grad_() for w in net.parameters()]

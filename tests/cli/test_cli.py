@@ -83,6 +83,10 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("env=gridworld env.rows=3", ["env.origin", "3×10"]),
         ("device=cuda", ["device=cuda", "device=cpu"]),
         ("compile=maybe", ["compile=maybe", "auto, true or false"]),
+        ("steps=true", ["steps=True", "whole number"]),
+        ("algo=null", ["algo", "tracewm list"]),
+        ("env.id=CartPole-v1", ["env.id", "env=gym"]),
+        ("algo.hidden=64", ["algo.hidden=64", "list"]),
         ("steps=0", ["steps=0", "1"]),
         ("seeds=[1,2]", ["seeds", "-m"]),
         ("seeds=2000000", ["seeds", "1,000,000"]),
@@ -148,6 +152,11 @@ def test_runs_without_out_get_their_own_folders(tracewm):
     tracewm("train", "episodes=1")
     tracewm("train", "episodes=1")
     assert len(list(Path("runs").glob("*/results.csv"))) == 2
+
+
+def test_an_out_that_looks_like_a_number_is_kept_as_typed(tracewm):
+    tracewm("train", "episodes=1", "out=0.10")
+    assert os.listdir() == ["0.10"]
 
 
 def test_a_multirun_has_a_folder_a_job_and_extends(tracewm):
