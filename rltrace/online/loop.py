@@ -41,7 +41,7 @@ class Loop(nn.Module):
         self.unit, self.total = "steps" if job.steps else "episodes", job.steps or job.episodes or 1
         self.scores = Scores(population, self.total, list(measures))
         budget = torch.tensor([job.steps or NEVER, job.episodes or NEVER], device=population.device)
-        # A buffer, not a constant, so that runs of any length share their compiled code.
+        # A buffer, not a constant, so that longer runs share their compiled code.
         self.budget = nn.Buffer(budget.repeat(population.size, 1), persistent=False)
         self.ended = nn.Buffer(population.zeros(dtype=torch.bool))  # and not yet scored
         self.diverged = nn.Buffer(population.zeros(dtype=torch.bool))

@@ -23,7 +23,7 @@ class Scores(nn.Module):
         super().__init__()
         self.total, self.names = total, ["return", "steps_per_episode", *names]
         self.width = 1 << ((total - 1) // POINTS).bit_length()
-        bins, double = -(-total // self.width), torch.float64
+        bins, double = min(total, POINTS), torch.float64  # one shape for all long runs
         self.episodes = nn.Buffer(population.zeros(dtype=torch.long))
         self.reward = nn.Buffer(population.zeros(dtype=double))  # of the open episode
         self.length = nn.Buffer(population.zeros(dtype=double))
@@ -66,7 +66,7 @@ class Scores(nn.Module):
 
     def curves(self, settled: int, reached: Tensor) -> tuple[list[int], Metrics]:
         """Bins that end by `settled`. An empty one repeats the last, up to where a member got."""
-        bins = self.sums.shape[1] if settled >= self.total else settled // self.width
+        bins = -(-self.total // self.width) if settled >= self.total else settled // self.width
         index = torch.arange(bins, device=reached.device)
         last = torch.where(self.sums[:, :bins, 0] > 0, index, 0).cummax(1).values
         count, *sums = self.sums.take_along_dim(last[..., None], 1).unbind(-1)
