@@ -43,7 +43,7 @@ def explain(error: Exception) -> str:
         return f"{key}={values}: write '{key}=[{values}]' for a population, or add -m for jobs."
     if message.startswith("Config group override must be"):
         return f"{', '.join(GROUPS)}: each takes a name that tracewm list shows."
-    return "\n".join(message.splitlines()[:3]).strip()
+    return "\n".join(message.splitlines()[:4]).strip()
 
 
 def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:

@@ -12,6 +12,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
 from causalwm.cli.overrides import explain, swept_keys
 from rltrace.core.errors import UserError
@@ -46,7 +47,7 @@ def main(arguments: list[str]) -> None:
         sys.argv = ["tracewm train", *arguments]
         try:
             job()
-        except (HydraException, OmegaConfBaseException, ValueError) as error:
+        except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
             if default_outs:  # from a job, so not about the overrides
                 raise
             raise UserError(explain(error)) from None

@@ -192,6 +192,8 @@ def test_a_users_config_dir_adds_options(tracewm):
     Path("mine/env/short.yaml").write_text("_target_: rltrace.envs.RandomWalk\nstates: 1\n")
     assert tracewm("train", "--config-dir", "mine", "env=short", "out=run")[0] == 0
     assert rows("run/results.csv")[0]["steps"] == "10"
+    Path("mine/env/short.yaml").write_text("states: [1\n")
+    assert 'short.yaml", line 1' in tracewm("train", "--config-dir", "mine", "env=short")[2]
 
 
 @pytest.mark.parametrize(
