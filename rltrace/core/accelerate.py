@@ -12,6 +12,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from rltrace.core.compat import keep_reads_before_writes
 from rltrace.core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,7 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     """
     from torch._inductor import standalone_compile  # slow to import
 
+    keep_reads_before_writes()
     with _undone(state):
         graph, constants = trace(step, state)
         inputs: list[Any] = [tensor.detach() for tensor in (*state, *constants)]

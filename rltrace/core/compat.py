@@ -1,0 +1,30 @@
+"""Repairs for the older versions of PyTorch that we support."""
+
+from functools import cache
+from typing import Any
+
+import torch
+
+
+@cache
+def keep_reads_before_writes() -> None:
+    """Before 2.13, Inductor's CPU backend can overwrite a tensor that it has yet to read.
+
+    It forgets a node's ordering constraints when it reshapes the node's loops for a fusion, and
+    the results are silently wrong. This puts them back.
+    """
+    if torch.__version__ >= "2.13":  # compares as a version
+        return
+    from torch._inductor.dependencies import MemoryDep
+    from torch._inductor.scheduler import SchedulerNode
+
+    reshape = SchedulerNode.recompute_size_and_body
+
+    def reshape_in_order(node: SchedulerNode, *args: Any, **kwargs: Any) -> None:
+        constraints = [dep for dep in node.read_writes.reads if not isinstance(dep, MemoryDep)]
+        reshape(node, *args, **kwargs)
+        for constraint in constraints:
+            node.add_fake_dep(constraint)
+        node.set_read_writes(node.read_writes.rename(node.mutation_renames))
+
+    SchedulerNode.recompute_size_and_body = reshape_in_order  # type: ignore[method-assign, assignment]
