@@ -33,7 +33,7 @@ class Case(NamedTuple):
 
 
 BASELINES = {
-    "bare Hopper": partial(baselines.bare_environment, "Hopper-v5", 15_000),
+    "bare Hopper": partial(baselines.bare_environment, "Hopper-v5", 40_000),
     "NumPy Sarsa(λ)": partial(baselines.mountain_car_sarsa, 500),
     "NumPy TD(λ)": partial(baselines.random_walk, 4000, offline=False),
     "NumPy off-line": partial(baselines.random_walk, 2000, offline=True),
@@ -121,8 +121,10 @@ def main(word: str = "") -> None:
     for case in CASES + (CUDA_CASES if torch.cuda.is_available() else []):
         if word in case.name:
             overrides = ["device=cpu", *case.overrides.split()]
-            reference = rate(BASELINES[case.baseline]) if case.baseline else None
+            baseline = BASELINES.get(case.baseline)
+            before = rate(baseline) if baseline else 0
             ours, ready = library(overrides)
+            reference = (before + rate(baseline)) / 2 if baseline else 0  # the machine drifts
             whole = rate(partial(command, overrides))
             ratios = [f"{x / reference:.2f}" if reference else "-" for x in (ours, whole)]
             cells = [case.name, case.baseline or "-", *ratios, f"{ours:,.0f}", f"{ready:.0f} s"]

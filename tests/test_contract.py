@@ -97,6 +97,18 @@ def test_a_member_agrees_with_its_solo_run(case, device):
     assert_same({k: x[3:] for k, x in together.results().items()}, alone.results(), 1e-8)
 
 
+@cases
+def test_a_step_makes_every_tensor_on_its_populations_device(case):
+    """One made on the default device would land on `meta` here, and on the CPU in a CUDA run."""
+    job = job_for(case, "steps=20")
+    algorithm = job.algo.build(job)
+    with torch.device("meta"):
+        results = finish(algorithm).results()
+        curves = algorithm.stages[-1].curves()[1]
+    assert {x.device.type for x in (*results.values(), *curves.values())} == {"cpu"}
+    assert_same(results, trained(job).results())
+
+
 def events(folder):
     """Every scalar in the event files, in order, with any repeats."""
     return [

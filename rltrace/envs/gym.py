@@ -64,7 +64,8 @@ def _flat(space: Space) -> tuple[Any, Callable[[Any], Any]]:
     if all(isinstance(part, Discrete) for part in parts):
         sizes, starts = np.array([(part.n, part.start) for part in parts]).T
         return Discrete(sizes.prod()), lambda x: np.ravel_multi_index(x - starts, sizes)
-    return flatten_space(space), np.ravel if isinstance(space, Box) else partial(flatten, space)
+    vector = isinstance(space, Box) and len(space.shape) == 1
+    return flatten_space(space), np.asarray if vector else partial(flatten, space)
 
 
 class GymBatch(Batch):
@@ -79,7 +80,7 @@ class GymBatch(Batch):
         super().__init__(spec, population)
         self.id, self.dtype = env.id, population.dtype
         self.envs = [env.make() for _ in range(population.size)]
-        self.space = self.envs[0].action_space
+        self.space: Any = self.envs[0].action_space
         self.flatten = _flat(self.envs[0].observation_space)[1]
         seeds = population.noise(f"{purpose}.start", 1)
         self.keys = seeds.bits(torch.zeros_like(self.steps))[:, 0].tolist()
@@ -107,11 +108,11 @@ class GymBatch(Batch):
     def simulate(self) -> None:
         if not self.on_host:
             self.host[0].copy_(self.outbox)
-        middle = 3 + self.width
+        middle, actions = 3 + self.width, self._actions(self.orders[:, 1:])
         for i, (active, *order) in enumerate(self.orders.tolist()):
             if active:
                 self.history[i].append(order)
-                obs, reward, terminated, truncated, _ = self.envs[i].step(self._action(order))
+                obs, reward, terminated, truncated, _ = self.envs[i].step(actions[i])
                 report = self.reports[i]
                 report[0], report[1], report[2] = reward, terminated, truncated
                 report[3:middle] = self.flatten(obs)
@@ -126,10 +127,12 @@ class GymBatch(Batch):
         next_obs, start_obs = map(self._as_obs, self.inbox[:, 3:].chunk(2, 1))
         return reward.to(self.dtype), next_obs, terminated != 0, truncated != 0, start_obs
 
-    def _action(self, order: list[float]) -> Any:
-        if isinstance(self.space, Discrete):
-            return int(order[0]) + int(self.space.start)
-        return np.array(order, self.space.dtype).reshape(self.space.shape)
+    def _actions(self, orders: np.ndarray) -> Any:
+        """Rows of numbers as elements of the action space."""
+        actions = orders.astype(self.space.dtype).reshape(-1, *self.space.shape)
+        return (
+            (actions + self.space.start).tolist() if isinstance(self.space, Discrete) else actions
+        )
 
     def _as_obs(self, rows: Any) -> Tensor:
         rows = rows if isinstance(rows, Tensor) else torch.tensor(np.array(rows, np.float64))
@@ -153,8 +156,8 @@ class GymBatch(Batch):
 
     def _replay(self, i: int, orders: list[Any]) -> Any:
         obs = self._reset(i)
-        for order in orders:
-            last, _, terminated, truncated, _ = self.envs[i].step(self._action(order))
+        for action in self._actions(np.array(orders)):
+            last, _, terminated, truncated, _ = self.envs[i].step(action)
             obs = self.flatten(last)
             if terminated or truncated:  # it went on before, so this is another episode
                 return np.full(np.shape(obs), -1 if self.obs.dim() == 1 else np.nan)
