@@ -28,8 +28,7 @@ class StepSizes(Drawing):
         figure, row = panels(1 if self.overlay else len(runs), 8.5 if self.overlay else 6)
         for i, (name, run) in enumerate(runs.items()):
             axes, title = row[0 if self.overlay else i], self.titles.get(name, name)
-            results = run.results
-            plot_sweep(axes, results, "algo.lr", results.headline, title if self.overlay else "")
+            plot_sweep(axes, run.results, "algo.lr", title if self.overlay else "")
             axes.set(xlabel=self.xlabel, ylim=self.ylim, title="" if self.overlay else title)
         for axes in row:
             if axes.get_legend_handles_labels()[0]:

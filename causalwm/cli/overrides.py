@@ -1,7 +1,5 @@
 """Hydra's overrides: which ones are swept, and what to say when one is wrong."""
 
-from difflib import get_close_matches
-
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import MissingConfigException, OverrideParseException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
@@ -54,7 +52,5 @@ def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
     parent = cause.parent_node
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []
-    known = {prefix + name for name in names} | (set() if prefix else set(GROUPS))
-    close = get_close_matches(str(cause.key), [name.removeprefix(prefix) for name in known], n=1)
-    hint = f"Did you mean {prefix}{close[0]}? " if close else ""
-    return f"{key}: no such key. {hint}Choose from: {', '.join(sorted(known))}."
+    known = {*names, *(() if prefix else GROUPS)}
+    return f"{key}: no such key. {suggest(str(cause.key), known, prefix)}"

@@ -20,7 +20,7 @@ from rltrace.core.results import COUNTS, Results, label, over_seeds
 
 log = logging.getLogger(__name__)
 
-MAX_SETTINGS = 500  # TensorBoard's pages stall beyond about this many runs
+MAX_SETTINGS = 500  # each is a TensorBoard run, with its own folder and line
 
 
 class Board:

@@ -16,8 +16,9 @@ class Interrupted(BaseException):
         self.signal = signal
 
 
-def suggest(word: str, options: Iterable[str]) -> str:
-    """Name the closest option, if one is close, and then all of them."""
+def suggest(word: str, options: Iterable[str], prefix: str = "") -> str:
+    """Name the closest option, if one is close, and then all of them, each after `prefix`."""
     options = sorted(options)
     close = get_close_matches(word, options, n=1)
-    return (f"Did you mean {close[0]}? " if close else "") + f"Choose from: {', '.join(options)}."
+    hint = f"Did you mean {prefix}{close[0]}? " if close else ""
+    return f"{hint}Choose from: {', '.join(prefix + option for option in options)}."

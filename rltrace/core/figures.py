@@ -61,7 +61,7 @@ def sensitivity(results: Results) -> Figure:
     figure, (axes,) = panels(1)
     grids = results.population.grids
     key = max(reversed(list(grids)), key=lambda key: len(grids[key]))
-    plot_sweep(axes, results, key, results.headline)
+    plot_sweep(axes, results, key)
     axes.set(xlabel=key, ylabel=results.headline, title=_spread_note(results))
     if min(grids[key]) > 0 and max(grids[key]) >= 100 * min(grids[key]):
         axes.set_xscale("log")
@@ -75,9 +75,9 @@ def sensitivity(results: Results) -> Figure:
     return figure
 
 
-def plot_sweep(axes: Axes, results: Results, key: str, metric: str, name: str = "") -> None:
+def plot_sweep(axes: Axes, results: Results, key: str, name: str = "") -> None:
     """A line against `key` for each value of the other keys; settings that diverged are gaps."""
-    settings, (mean, error) = results.population.settings, results.summary(metric)
+    settings, (mean, error) = results.population.settings, results.summary(results.headline)
     lines = defaultdict(list)
     for i in results.ranking():
         lines[tuple((k, x) for k, x in settings[i].items() if k != key)].append(i)

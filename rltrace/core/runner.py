@@ -95,19 +95,17 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
     stage.prepare()
     save_at, board_at = time.monotonic() + run.job.checkpoint_seconds, 0.0
     with closing(Progress(stage)) as progress, _caught_signals() as signals:
-        finished = False
-        while not finished:
+        last = False
+        while not last:
             stage.advance()
             progress.show(done := stage.progress())
-            finished, stop, now = done == stage.total, bool(signals), time.monotonic()
-            if finished or stop or now >= save_at:
+            last, now = done == stage.total or bool(signals), time.monotonic()
+            if last or now >= save_at:
                 checkpoint.save(run.folder.checkpoint, run.algorithm)
                 save_at = time.monotonic() + run.job.checkpoint_seconds
-            if finished or stop or now >= board_at:
+            if last or now >= board_at:
                 board.add_curves(prefix, *stage.curves())
                 board_at = time.monotonic() + BOARD_SECONDS
-            if stop:
-                break
     if signals:
         message = f"Stopped and saved. To go on, repeat the command with out={run.folder.path}"
         raise Interrupted(message, signals[0])

@@ -59,11 +59,11 @@ class OnlineTraining(nn.Module):
         self.job, self.population = job, job.population()
         self.spec = job.env.spec()
         agent = job.algo.agent(self.spec, self.population)
-        self.measures = {}
+        measures = {}
         if agent.predicts and isinstance(job.env, Tabular):
             gamma = self.population.number("algo.gamma", job.algo.gamma)
-            self.measures["rms_error"] = RMSError(job.env, gamma, agent)
-        self.loop = Loop("train", job, self.population, agent, self.measures)
+            measures["rms_error"] = RMSError(job.env, gamma, agent)
+        self.loop = Loop("train", job, self.population, agent, measures)
         self.compiled = self.loop.compiled
 
     @property
@@ -78,7 +78,7 @@ class OnlineTraining(nn.Module):
     def results(self) -> Metrics:
         scores = self.loop.scores
         metrics = {**scores.means(), "return": scores.final_return(self.loop.position())}
-        metrics |= {f"last_{name}": measure() for name, measure in self.measures.items()}
+        metrics |= {f"last_{name}": measure() for name, measure in self.loop.measures.items()}
         metrics["start_value"] = self.agent.value(self.loop.first_obs)
         counts = {"steps": self.loop.env.steps, "episodes": scores.episodes}
         return self._marked(metrics, self.loop.diverged) | counts
@@ -94,12 +94,12 @@ class OnlineTraining(nn.Module):
         loop.prepare()
         while loop.progress() < loop.total:
             loop.advance()
-        metrics = loop.scores.means() | {name: f() for name, f in self.measures.items()}
+        metrics = loop.scores.means() | {name: f() for name, f in self.loop.measures.items()}
         return self._marked(metrics, loop.diverged)
 
     def _marked(self, metrics: Metrics, diverged: Tensor) -> Metrics:
         """The headline first, and no number for a member that diverged."""
-        names = [*self.measures, self.spec.headline, *metrics]
+        names = [*self.loop.measures, self.spec.headline, *metrics]
         blanked = {name: torch.where(diverged, torch.nan, metrics[name]) for name in names}
         return {**blanked, "diverged": diverged.long()}
 
