@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-FIGURES := fig_12_10 fig_12_11 fig_12_3 fig_12_6 fig_12_8 gridworld_traces
+FIGURES := baird fig_12_10 fig_12_11 fig_12_3 fig_12_6 fig_12_8 gridworld_traces
 
 .PHONY: demo test lint bench figures $(FIGURES)
 

@@ -10,8 +10,9 @@ from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing
 from rltrace.core.figures import panels, plot_sweep
 from rltrace.core.job import Job
+from rltrace.core.results import label
 from rltrace.core.runner import Run
-from rltrace.envs import Gridworld
+from rltrace.envs import Gridworld, Tabular
 from rltrace.online import Control, OnlineTraining, ValueAgent
 
 
@@ -40,6 +41,33 @@ class StepSizes(Drawing):
         return figure
 
 
+class ErrorCurves(Drawing):
+    """Each algorithm's error after each episode, on a logarithmic axis."""
+
+    titles: dict[str, str]
+
+    def check(self, jobs: Mapping[str, Job]) -> None:
+        if not all(isinstance(job.env, Tabular) for job in jobs.values()):
+            raise UserError("env: this figure needs true values. Use env=baird.")
+
+    def draw(self, runs: Mapping[str, Run]) -> Figure:
+        figure, (axes,) = panels(1)
+        for name, run in runs.items():
+            (stage,), population = run.algorithm.stages, run.job.population()
+            positions, curves = stage.curves()
+            errors = curves["rms_error"].cpu().unflatten(0, (len(population.settings), -1))
+            levels = errors.new_tensor([0.1, 0.5, 0.9])
+            for setting, seeds in zip(population.settings, errors, strict=True):
+                low, median, high = seeds.quantile(levels, 0)  # NaN once a run has diverged
+                title = f"{self.titles.get(name, name)} {label(setting)}"
+                (line,) = axes.plot(positions, median, label=title)
+                axes.fill_between(positions, low, high, color=line.get_color(), alpha=0.2, lw=0)
+        axes.set(xlabel=stage.unit, ylabel="RMS error", yscale="log")
+        axes.set_title(f"Median and central 80% of {run.job.seeds} runs", fontsize="medium")
+        axes.legend(frameon=False)
+        return figure
+
+
 class GridworldTraces(Drawing):
     """The scripted path, and for each algorithm an arrow for every action value that rose."""
 
@@ -65,7 +93,7 @@ class GridworldTraces(Drawing):
             _arrows(axes, grid, q.cpu() / q.max().item(), self.titles.get(name, name))
 
         assert isinstance(algo, Control)
-        taken, state = torch.zeros(q.shape), grid.start(torch.zeros(1))
+        taken, state = torch.zeros(q.shape), grid.start(torch.zeros(1, 1))
         for action in algo.script:
             taken[state, action] = 0.5
             state = grid.move(state, torch.tensor([action]))[0]

@@ -17,12 +17,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import baselines
+import gymnasium
 import torch
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from torch import nn
 
 from rltrace.core.job import Job
+from rltrace.envs import DMC, MinAtar
 from rltrace.optim import TDLambda
 
 
@@ -32,15 +34,32 @@ class Case(NamedTuple):
     baseline: str
 
 
+def eager(method: str, name: str) -> int:
+    return baselines.streaming(method, gymnasium.make(name), 4000)
+
+
+OFF_POLICY = ("gtd_lambda", "emphatic_td")
+EXPECTED = ("watkins_q", "expected_sarsa", "tree_backup")
+DEEP = ("stream_q", "stream_sarsa", "stream_td", "qrc")
+BREAKOUT = MinAtar(id="breakout")
 BASELINES = {
-    "bare Hopper": partial(baselines.bare_environment, "Hopper-v5", 40_000),
+    "bare Hopper": lambda: baselines.bare_environment(gymnasium.make("Hopper-v5"), 40_000),
     "NumPy Sarsa(λ)": partial(baselines.mountain_car_sarsa, 500),
     "NumPy TD(λ)": partial(baselines.random_walk, 4000, offline=False),
     "NumPy off-line": partial(baselines.random_walk, 2000, offline=True),
+    "bare cheetah-run": lambda: baselines.bare_environment(DMC(id="cheetah-run").make(), 60_000),
+    **{f"NumPy {name}": partial(baselines.off_policy_walk, name, 1500) for name in OFF_POLICY},
+    **{f"NumPy {name}": partial(baselines.gridworld, name, 1000) for name in EXPECTED},
+    **{f"eager {name}": partial(eager, name, "CartPole-v1") for name in DEEP},
+    "eager stream_q, images": lambda: baselines.streaming("stream_q", BREAKOUT.make(), 3000),
 }
 HOPPER = "algo=stream_ac env=gym env.id=Hopper-v5"
 CAR = "algo=sarsa_lambda env=mountain_car algo.lam=[0.5,0.75,0.9] algo.lr=[0.5,0.7,0.9,1.1]"
 WALK = "algo.lam=[0.1,0.3,0.5,0.7] algo.lr=[0.05,0.1,0.15,0.2,0.25]"
+TARGET = "algo.target=[0.45,0.55] algo.lam=0.5 algo.lr=0.003 episodes=30"
+GRID = "env=gridworld algo.trace=accumulating"
+POLE, GYM_POLE = "algo=stream_q env=cartpole", "algo=stream_q env=gym env.id=CartPole-v1"
+CHEETAH = "algo=stream_ac env=dmc env.id=cheetah-run steps=100000"
 CASES = [
     Case("Hopper, 1 seed", f"{HOPPER} steps=100000", "bare Hopper"),
     Case("Hopper, 16 seeds", f"{HOPPER} steps=15000 seeds=16", "bare Hopper"),
@@ -53,12 +72,40 @@ CASES = [
         f"algo=offline_lambda_return {WALK} seeds=500",
         "NumPy off-line",
     ),
+    *(
+        Case(f"{name}, 10,000 members", f"algo={name} {TARGET} seeds=10000", f"NumPy {name}")
+        for name in OFF_POLICY
+    ),
+    *(
+        Case(f"{name}, 4,000 members", f"algo={name} {GRID} seeds=4000", f"NumPy {name}")
+        for name in EXPECTED
+    ),
+    *(
+        Case(f"{name}, CartPole, 1 seed", f"algo={name} env=cartpole steps=500000", f"eager {name}")
+        for name in DEEP
+    ),
+    Case("stream_q, CartPole, 64 seeds", f"{POLE} steps=20000 seeds=64", "eager stream_q"),
+    Case("stream_q, Gymnasium's CartPole", f"{GYM_POLE} steps=200000", "eager stream_q"),
+    Case(
+        "stream_q, Breakout",
+        "algo=stream_q env=minatar env.id=breakout steps=100000",
+        "eager stream_q, images",
+    ),
+    *(
+        Case(f"cheetah-run, {name}", f"{CHEETAH} algo.optimizer={name}", "bare cheetah-run")
+        for name in ("bounded", "obgd", "adaptive_obgd", "intentional")
+    ),
 ]
 CUDA_CASES = [
     Case(
         "CUDA stream AC, 1,024 members",
         "algo=stream_ac env=mountain_car steps=20000 seeds=1024 device=cuda",
         "",
+    ),
+    Case(
+        "CUDA stream_q, 1,024 members",
+        f"{POLE} steps=20000 seeds=1024 device=cuda",
+        "eager stream_q",
     ),
     Case("CUDA mountain car, 4,800 members", f"{CAR} seeds=400 device=cuda", "NumPy Sarsa(λ)"),
     Case("CUDA Hopper, 16 seeds", f"{HOPPER} steps=15000 seeds=16 device=cuda", "bare Hopper"),

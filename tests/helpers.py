@@ -9,11 +9,20 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
+from hypothesis import strategies as st
 
 from rltrace.core import runner
 from rltrace.core.job import Job
+from rltrace.online import loop
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+ROUND = 2  # bursts of 16 steps between checkpoints, so that a short run has several
+EXACT = {"rtol": 0, "atol": 1e-10}
+fractions, seeds = st.floats(0, 1), st.integers(0, 10**6)
+
+
+def randn(seed, *shape):
+    return torch.randn(*shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
 
 
 def build(algo, env, **keys):
@@ -33,6 +42,19 @@ def run(algo, env, **keys):
     return finish(build(algo, env, **keys))
 
 
+def transitions(training):
+    """Train, and return the first member's transitions."""
+    steps, learn = [], training.agent.learn
+
+    def spy(t, step):
+        steps.extend([type(t)(*(x[0].clone() for x in t))] if t.active[0] else [])
+        return learn(t, step)
+
+    training.agent.learn = spy
+    finish(training)
+    return steps
+
+
 def train_until_killed(config, out, moment):
     """Train, and die by SIGKILL at the `moment`-th call of a function of the project's."""
     calls = itertools.count()
@@ -47,7 +69,7 @@ def train_until_killed(config, out, moment):
             os.ftruncate(descriptor, 100)  # a file that is half written
             os.kill(os.getpid(), signal.SIGKILL)
 
-    runner.BOARD_SECONDS, os.fsync = 0, sync
+    runner.BOARD_SECONDS, loop.BURSTS, os.fsync = 0, ROUND, sync
     sys.setprofile(watch)
     runner.train(Job.from_config(config), out)
 

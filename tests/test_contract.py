@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import DEVICES, finish, train_until_killed
+from helpers import DEVICES, ROUND, finish, train_until_killed
 from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
@@ -18,16 +18,37 @@ from rltrace.core import runner
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job
 from rltrace.core.settings import from_target
+from rltrace.online import loop
 
-TASKS = [["env=random_walk", "env.states=7", "env.max_steps=12"], ["env=gym", "env.id=Pendulum-v1"]]
+TASKS = [["env=random_walk", "env.states=7", "env.max_steps=12"], ["env=pendulum"]]
 EXTRA = {
     "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
-    "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=70", "algo.trace=clearing"],
+    "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=40", "algo.trace=clearing"],
     "stored steps in gym": ["algo=n_step_sarsa", "env=gym", "env.id=CartPole-v1"],
+    "images": ["algo=stream_q", "env=minatar", "env.id=breakout"],
+    "dm_control": [
+        "algo=stream_ac",
+        "env=dmc",
+        "env.id=cheetah-run",
+        "env.max_steps=40",
+        "algo.optimizer=obgd",
+    ],
+    "intentional": [
+        "algo=stream_ac",
+        "env=pendulum",
+        "env.max_steps=40",
+        "algo.optimizer=intentional",
+    ],
+    "adaptive": ["algo=stream_sarsa", "env=cartpole", "algo.optimizer=adaptive_obgd"],
 }
 CASES = [*options("algo"), *EXTRA]
 cases = pytest.mark.parametrize("case", CASES)
 devices = pytest.mark.parametrize("device", DEVICES)
+
+
+@pytest.fixture(autouse=True)
+def short_rounds(monkeypatch):
+    monkeypatch.setattr(loop, "BURSTS", ROUND)
 
 
 def composed(*overrides):
@@ -39,10 +60,15 @@ def composed(*overrides):
 
 def job_for(case, *overrides):
     """Two step sizes × two seeds, for long enough to need several rounds and episodes."""
-    common = ["steps=300", "seeds=2", "algo.lr=[0.001,0.003]", "device=cpu", "compile=false"]
+    common = ["steps=90", "seeds=2", "algo.lr=[0.001,0.003]", "device=cpu", "compile=false"]
     for task in [EXTRA[case]] if case in EXTRA else [[f"algo={case}", *task] for task in TASKS]:
         try:
-            return Job.from_config(composed(*task, *common, *overrides)).resolve()
+            config = composed(*task, *common, *overrides)
+            if "explore_steps" in config["algo"]:  # or it would follow each test's budget
+                config["algo"]["explore_steps"] = 60
+            if "sparsity" in config["algo"] and case != "mujoco":
+                config["algo"]["hidden"] = [8]  # one layer compiles sooner
+            return Job.from_config(config).resolve()
         except UserError:
             continue
     pytest.fail(f"add a task that {case} can act in")
@@ -80,9 +106,8 @@ def test_same_seed_same_result(case, device):
 @cases
 @devices
 def test_compiled_agrees_with_eager(case, device):
-    short = "dtype=float64", "steps=90"
-    eager = trained(job_for(case, *short))
-    compiled = trained(job_for(case, *short, f"device={device}", "compile=true"))
+    eager = trained(job_for(case, "dtype=float64"))
+    compiled = trained(job_for(case, "dtype=float64", f"device={device}", "compile=true"))
     assert compiled.compiled
     assert_same(compiled.results(), eager.results(), 1e-6)
     assert_same(dict(compiled.named_parameters()), dict(eager.named_parameters()), 1e-6)
@@ -91,7 +116,7 @@ def test_compiled_agrees_with_eager(case, device):
 @cases
 @devices
 def test_a_member_agrees_with_its_solo_run(case, device):
-    common = "dtype=float64", "steps=90", f"device={device}"
+    common = "dtype=float64", f"device={device}"
     together = trained(job_for(case, *common))
     alone = trained(job_for(case, *common, "algo.lr=0.003", "seed=1", "seeds=1"))
     assert_same({k: x[3:] for k, x in together.results().items()}, alone.results(), 1e-8)
@@ -131,11 +156,13 @@ def assert_same_run(first, second):
     ("case", "compiled"), [*((case, False) for case in CASES), ("mujoco", True)]
 )
 def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
-    job = job_for(case, "steps=600", f"compile={compiled}")
+    job = job_for(case, f"compile={compiled}")
     runner.train(job, tmp_path / "unbroken")
 
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["rltrace.algorithms", "rltrace.core.runner", "torch._dynamo"])
+    processes.set_forkserver_preload(
+        ["helpers", "rltrace.algorithms", "torch._dynamo", "minatar.gym"]
+    )
     chance = random.Random(case)
     attempts = [
         (0, (None, chance.randrange(3000))),  # anywhere near the start
@@ -158,9 +185,10 @@ def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
 
 @cases
 def test_an_extended_run_ends_as_the_longer_one(case, tmp_path):
-    runner.train(job_for(case), tmp_path / "whole")
-    runner.train(job_for(case, "steps=101"), tmp_path / "extended")
-    run = runner.train(job_for(case), tmp_path / "extended")
+    longer = job_for(case, "steps=140")  # past 128, the points of its curves merge
+    runner.train(longer, tmp_path / "whole")
+    runner.train(job_for(case, "steps=41"), tmp_path / "extended")
+    run = runner.train(longer, tmp_path / "extended")
     assert_same_run(tmp_path / "whole", tmp_path / "extended")
 
     loaded = runner.load(tmp_path / "extended", device="cpu")

@@ -48,7 +48,7 @@ def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
     if key.startswith("env.kwargs."):
         return f"{key}: a new entry needs a plus, as in +{key}=..."
     if key == "env.id":
-        return "env.id: only env=gym takes an id. Add env=gym."
+        return "env.id: this env takes no id. Add env=gym, env=dmc or env=minatar."
     parent = cause.parent_node
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []

@@ -1,9 +1,9 @@
 # Stream AC(λ): deep streaming actor-critic, for continuous or discrete actions
+defaults:
+  - shared/stream@_here_
+  - _self_
+
 _target_: rltrace.algorithms.StreamAC
-gamma: 0.99
-lam: 0.8
-lr: 1e-4 # the actor's
-critic_lr: 2e-4
+critic_lr: null # lr and kappa are the actor's
+critic_kappa: null
 entropy: 0.01
-hidden: [128, 128]
-sparsity: 0.95

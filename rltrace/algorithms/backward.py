@@ -1,10 +1,9 @@
-"""Backward views: TD(λ), Sarsa(λ) and their true online forms.
+"""Backward views: TD(λ), emphatic TD(λ), Sarsa(λ) and the true online methods.
 
-Sutton and Barto 2018, sections 12.2, 12.5 and 12.7. Each step hands δ = R + γ′v′ − v and ∇v
-to a trace optimizer; Sarsa uses q(S, A) for v.
+Sutton and Barto 2018, sections 12.2, 12.5, 12.7, 12.9 and 12.11. Each step hands
+δ = R + γ′v′ − v and ∇v to a trace optimizer, with ρ = π/b if there is a target policy. Sarsa uses
+q(S, A) for v.
 """
-
-from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -12,39 +11,31 @@ from torch import Tensor, nn
 from rltrace.core.population import Population
 from rltrace.core.settings import Fraction
 from rltrace.envs.base import Spec, Transition
-from rltrace.online import Agent, Control, ValueAgent, ValueRecipe
-from rltrace.online.values import Function
+from rltrace.online import Agent, Control, Traced, TracedControl, ValueAgent, ValueRecipe
+from rltrace.online.policies import OffPolicy
+from rltrace.online.values import LINEAR, Function
 from rltrace.optim import TDLambda, Trace, TrueOnlineTDLambda
 from rltrace.returns import bootstrap
 
-BINARY: tuple[Function, ...] = ("table", "tiles")
-LINEAR: tuple[Function, ...] = (*BINARY, "linear")
 
-
-class TD(ValueRecipe):
+class TD(OffPolicy, Traced):
     """TD(λ)."""
-
-    lam: Fraction = 0.8
-    trace: Trace | None = "accumulating"
-
-    def suited_to(self, spec: Spec) -> Self:
-        suited = super().suited_to(spec)
-        return suited.filled(trace="replacing" if suited.value in BINARY else "accumulating")
-
-    def functions(self) -> tuple[Function, ...]:
-        if self.trace in (None, "accumulating"):
-            return super().functions()
-        return LINEAR if self.trace == "dutch" else BINARY
 
     def agent(self, spec: Spec, population: Population) -> Agent:
         return BackwardView(self, spec, population)
 
 
-class Sarsa(Control, TD):
-    """Sarsa(λ). By default its traces replace where they can, which tolerates larger steps."""
+class EmphaticTD(TD):
+    """Emphatic TD(λ), with the same interest in every state."""
 
-    lam: Fraction = 0.9
-    trace: Trace | None = None
+    trace: Trace | None = "emphatic"
+
+
+class Sarsa(TracedControl):
+    """Sarsa(λ)."""
+
+    def agent(self, spec: Spec, population: Population) -> Agent:
+        return BackwardView(self, spec, population)
 
 
 class TrueOnlineTD(ValueRecipe):
@@ -66,30 +57,24 @@ class TrueOnlineSarsa(Control, TrueOnlineTD):
 
 
 class BackwardView(ValueAgent):
-    def __init__(self, recipe: TD | TrueOnlineTD, spec: Spec, population: Population) -> None:
+    def __init__(self, recipe: Traced | TrueOnlineTD, spec: Spec, population: Population) -> None:
         super().__init__(recipe, spec, population)
         self.lam = nn.Buffer(population.number("algo.lam", recipe.lam))
+        self.true_online = isinstance(recipe, TrueOnlineTD)
         arguments = self.network.parameters(), self.lr, self.gamma, self.lam
-        self.optimizer = (
+        self.optimizer = self.own(
             TDLambda(*arguments, recipe.trace or "accumulating", members=population.size)
-            if isinstance(recipe, TD)
+            if isinstance(recipe, Traced)
             else TrueOnlineTDLambda(*arguments, members=population.size)
         )
-        self.own(self.optimizer)
-
-    def begin(self, obs: Tensor) -> None:
-        super().begin(obs)
-        self.optimizer.reset()
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
         value = self.q(t.obs, t.action)  # (P,)
         with torch.no_grad():
             next_value = self.q(t.next_obs, self.look_ahead(t, step))
             delta = bootstrap(t.reward, t.discount(self.gamma), next_value) - value
-        self.optimizer.zero_grad()
-        value.sum().backward()  # each member's ∇v
-        if isinstance(self.optimizer, TrueOnlineTDLambda):
-            self.optimizer.step(delta, value, next_value, t.done, active=t.active)
-        else:
-            self.optimizer.step(delta, t.done, active=t.active)
-        return delta
+        self.differentiate(value)
+        values = (value, next_value) if self.true_online else ()
+        rho = self.random.ratio(t.action) if self.predicts else None
+        self.optimizer.step(delta, *values, rho=rho, done=t.done, active=t.active)
+        return sum(values, delta)  # not finite if the optimizer refused the step

@@ -1,10 +1,10 @@
-"""Run one plain PyTorch step eagerly, compiled, or compiled and captured in a CUDA graph."""
+"""Run one plain PyTorch step eagerly, or compiled and captured for replay."""
 
 import logging
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
@@ -12,12 +12,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from rltrace.core.capture import Step, on_cpu, on_cuda
 from rltrace.core.compat import keep_reads_before_writes
 from rltrace.core.errors import UserError
 
 log = logging.getLogger(__name__)
 
-Step = Callable[[], object]
 Compile = bool | Literal["auto"]
 WORTH_COMPILING = 15.0  # eager seconds
 
@@ -61,8 +61,7 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
                 dynamic_shapes="from_example_inputs",
                 options={"config_patches": options},
             )
-        fast: Step = partial(compiled, *inputs)
-        return _capture(fast) if state[0].is_cuda else fast
+            return (on_cuda if state[0].is_cuda else on_cpu)(partial(compiled, *inputs))
 
 
 @contextmanager
@@ -92,7 +91,7 @@ def trace(step: Step, state: Sequence[Tensor]) -> tuple[torch.fx.GraphModule, li
         step()
         return ()
 
-    module = make_fx(run)(*state)
+    module = make_fx(run, {torch.ops.aten.native_layer_norm.default: _layer_norm})(*state)
     for node in reversed(module.graph.nodes):
         if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
             module.graph.erase_node(node)
@@ -109,20 +108,14 @@ def trace(step: Step, state: Sequence[Tensor]) -> tuple[torch.fx.GraphModule, li
     return torch.fx.GraphModule({}, module.graph), constants
 
 
-def _capture(step: Step) -> Step:
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        step()  # kernels are tuned on their first call, which capture forbids
-    torch.cuda.current_stream().wait_stream(stream)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-
-    def replay(_alive: Step = step) -> None:  # the graph reads the constants that `step` owns
-        graph.replay()
-
-    return replay
+def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float) -> Any:
+    """In two plain sums, which are several times quicker than Inductor's Welford loop."""
+    if weight is not None or bias is not None:
+        return NotImplemented
+    x, axes = stored(x), list(range(-len(shape), 0))
+    mean = stored(x.mean(axes, keepdim=True))
+    scale = stored(((x - mean).square().mean(axes, keepdim=True) + eps).rsqrt())
+    return (x - mean) * scale, mean, scale
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Errors that are the user's to fix."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -22,3 +23,12 @@ def suggest(word: str, options: Iterable[str], prefix: str = "") -> str:
     close = get_close_matches(word, options, n=1)
     hint = f"Did you mean {prefix}{close[0]}? " if close else ""
     return f"{hint}Choose from: {', '.join(prefix + option for option in options)}."
+
+
+def choose(key: str, word: str, options: Iterable[str]) -> str:
+    """The option that `word` spells, whatever its case and punctuation."""
+    known = {re.sub(r"[\W_]", "", option.lower()): option for option in options}
+    try:
+        return known[re.sub(r"[\W_]", "", word.lower())]
+    except KeyError:
+        raise UserError(f"{key}={word}: not known. {suggest(word, known.values())}") from None

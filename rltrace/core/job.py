@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Protocol
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Protocol
 
 import torch
 from pydantic import Field, InstanceOf, PlainValidator
@@ -51,6 +52,9 @@ class Algorithm(Protocol):
     def evaluate(self, episodes: int, greedy: bool) -> Metrics:
         """Score what has been learned, without changing it."""
 
+    def record(self, path: Path, member: int, greedy: bool) -> None:
+        """Save a video of a member's first episode of that evaluation."""
+
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> Any: ...
@@ -58,6 +62,8 @@ class Algorithm(Protocol):
 
 class Recipe(Settings):
     """An algorithm's settings."""
+
+    from_budget: ClassVar[tuple[str, ...]] = ()  # keys whose default follows a run's first budget
 
     def resolve(self, job: "Job") -> "Job":
         """The job with every default filled in; a `UserError` if it cannot run."""

@@ -14,7 +14,7 @@ import torch
 from rltrace.core import checkpoint, figures
 from rltrace.core.board import Board, show_figures
 from rltrace.core.errors import Interrupted, UserError
-from rltrace.core.folder import RunFolder, new_path
+from rltrace.core.folder import RunFolder, flatten, new_path
 from rltrace.core.job import Algorithm, Job, Stage
 from rltrace.core.progress import Progress
 from rltrace.core.results import Results, write_csv
@@ -41,11 +41,28 @@ class Run:
         with _threads(self.job.threads):
             return Results(self.job.population(), self.algorithm.evaluate(episodes, greedy))
 
+    def record(self, path: str | Path, member: int | None = None, greedy: bool = False) -> int:
+        """Save one episode as a .gif or .mp4 file, and return whose it is.
+
+        `member` is a row of results.csv, from 0; by default the first of the best setting.
+        """
+        results = self.results
+        if member is None:
+            lost = results.metrics["diverged"].view(-1, self.job.seeds)[
+                best := results.ranking()[0]
+            ]
+            member = int(best * self.job.seeds + lost.argmin().item())
+        if not 0 <= member < results.population.size:
+            raise UserError(f"member={member}: expected 0 to {results.population.size - 1}.")
+        with _threads(self.job.threads):
+            self.algorithm.record(Path(path).expanduser(), member, greedy)
+        return member
+
 
 def train(job: Job, out: str | Path | None = None) -> Run:
     """Run a job in the folder `out`, from its checkpoint if it has one."""
-    job = job.resolve()
     folder = RunFolder(new_path(type(job.algo).__name__) if out is None else out)
+    job = _with_first_schedule(job, folder).resolve()
     config, population = job.to_config(), job.population()
     folder.check(config)
     with _threads(job.threads):
@@ -75,6 +92,16 @@ def load(path: str | Path, **changes: object) -> Run:
     run = Run(job, folder, job.algo.build(job))
     checkpoint.load(folder.checkpoint, run.algorithm)
     return run
+
+
+def _with_first_schedule(job: Job, folder: RunFolder) -> Job:
+    """A longer budget must not move a schedule that the run has already followed."""
+    keys = [key for key in job.algo.from_budget if getattr(job.algo, key) is None]
+    if not (keys and folder.config.is_file()):
+        return job
+    stored = flatten(folder.read_config())
+    algo = job.algo.model_copy(update={key: stored.get(f"algo.{key}") for key in keys})
+    return job.model_copy(update={"algo": algo})
 
 
 def _resume(run: Run) -> None:

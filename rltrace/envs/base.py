@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium.spaces import Box, Discrete
@@ -23,6 +23,17 @@ class Spec(NamedTuple):
     headline: str = "return"  # the metric that ranks policies
     episodes: int | None = None  # the default budget, if it is counted in episodes
     episode_steps: int = 200  # a rough length, to judge whether compiling pays
+    image: tuple[int, ...] | None = None  # height, width and channels, before flattening
+    target: tuple[float, ...] | None = None  # the policy to evaluate, if it is not uniform
+    features: tuple[Tensor, Tensor] | None = None  # its own, (S, F), and their first weights (F,)
+
+
+class Camera(NamedTuple):
+    """Pictures of one member's environment."""
+
+    frame: Callable[[], Any]  # (height, width, 3), bytes or floats from 0 to 1
+    fps: float
+    close: Callable[[], None] = lambda: None
 
 
 class Transition(NamedTuple):
@@ -71,6 +82,7 @@ class Batch(nn.Module):
 
     def __init__(self, spec: Spec, population: Population) -> None:
         super().__init__()
+        self.spec = spec
         self.obs = nn.Buffer(zeros_in(spec.observations, population))
         self.action = nn.Buffer(zeros_in(spec.actions, population))
         self.active = nn.Buffer(population.zeros(dtype=torch.bool))
@@ -89,6 +101,10 @@ class Batch(nn.Module):
         assign(self.obs, done, start_obs)
         self.steps.add_(active)
         return Transition(obs, self.action, reward, next_obs, terminated, done, start_obs, active)
+
+    def camera(self, member: int) -> Camera:
+        """Ask before the first step."""
+        raise NotImplementedError
 
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """Reward, next observation, terminated, truncated, and the next episode's start."""

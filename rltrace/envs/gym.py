@@ -1,7 +1,9 @@
 """Any Gymnasium environment, one copy for each member."""
 
 import logging
+from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -14,25 +16,58 @@ from torch import Tensor, nn
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population
 from rltrace.core.settings import Count
-from rltrace.envs.base import Batch, Environment, Spec
+from rltrace.envs.base import Batch, Camera, Environment, Spec
 
 log = logging.getLogger(__name__)
 
 
-class Gym(Environment):
-    """`gymnasium.make(id, **kwargs)`; `max_steps` replaces the registered time limit."""
+class Simulator(Environment):
+    """An environment with Gymnasium's interface. `max_steps` replaces its time limit."""
 
     id: str
     max_steps: Count | None = None
+
+    @abstractmethod
+    def make(self, render_mode: str | None = None) -> gymnasium.Env: ...
+
+    def limited(self, env: gymnasium.Env) -> gymnasium.Env:
+        return gymnasium.wrappers.TimeLimit(env, self.max_steps) if self.max_steps else env
+
+    def spec(self) -> Spec:
+        with closing(self.make()) as env:
+            return self.describe(env)
+
+    def describe(self, env: gymnasium.Env) -> Spec:
+        observations, actions = env.observation_space, env.action_space
+        if not isinstance(actions, Box | Discrete) or not observations.is_np_flattenable:
+            raise UserError(
+                f"env.id={self.id}: has actions {actions} and observations {observations}. "
+                "Choose one with Box or Discrete actions and observations of a fixed size."
+            )
+        limit = env.spec.max_episode_steps if env.spec else self.max_steps
+        shape = observations.shape if isinstance(observations, Box) else ()
+        image = shape if len(shape) == 3 and shape[2] <= min(shape[:2]) else None  # channels last
+        return Spec(_flat(observations)[0], _flat(actions)[0], limit, image=image)
+
+    def batch(self, population: Population, purpose: str = "train") -> Batch:
+        return GymBatch(self, population, purpose)
+
+
+class Gym(Simulator):
+    """`gymnasium.make(id, **kwargs)`."""
+
     kwargs: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
-    def make(self) -> gymnasium.Env:
+    def make(self, render_mode: str | None = None) -> gymnasium.Env:
+        kwargs: dict[str, Any] = self.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        if self.id in gymnasium.registry and "mujoco" in str(gymnasium.spec(self.id).entry_point):
+            log_mujoco_warnings()
         try:
-            return gymnasium.make(self.id, max_episode_steps=self.max_steps, **self.kwargs)
+            return gymnasium.make(self.id, max_episode_steps=self.max_steps, **kwargs)
         except gymnasium.error.UnregisteredEnv as error:
             raise UserError(
                 f"env.id={self.id}: {error}\nUse a registered id such as CartPole-v1, "
-                "or module:Name-v0 for your own."
+                "module:Name-v0 for your own, env=dmc or env=minatar."
             ) from None
         except (gymnasium.error.Error, ImportError) as error:
             raise UserError(f"env.id={self.id}: {error}") from None
@@ -41,19 +76,14 @@ class Gym(Environment):
                 raise
             raise UserError(f"env.kwargs: {self.id} refuses them: {error}") from None
 
-    def spec(self) -> Spec:
-        with self.make() as env:
-            observations, actions = env.observation_space, env.action_space
-            limit = env.spec.max_episode_steps if env.spec else None
-        if not isinstance(actions, Box | Discrete) or not observations.is_np_flattenable:
-            raise UserError(
-                f"env.id={self.id}: has actions {actions} and observations {observations}. "
-                "Choose one with Box or Discrete actions and observations of a fixed size."
-            )
-        return Spec(_flat(observations)[0], _flat(actions)[0], limit)
 
-    def batch(self, population: Population, purpose: str = "train") -> Batch:
-        return GymBatch(self, population, purpose)
+def log_mujoco_warnings() -> None:
+    """Or MuJoCo writes them to a file in the current folder, with one about every cheetah."""
+    import mujoco
+
+    mujoco.set_mju_user_warning(
+        lambda text: log.log(logging.DEBUG if "settotalmass" in text else logging.WARNING, text)
+    )
 
 
 def _flat(space: Space) -> tuple[Any, Callable[[Any], Any]]:
@@ -64,8 +94,9 @@ def _flat(space: Space) -> tuple[Any, Callable[[Any], Any]]:
     if all(isinstance(part, Discrete) for part in parts):
         sizes, starts = np.array([(part.n, part.start) for part in parts]).T
         return Discrete(sizes.prod()), lambda x: np.ravel_multi_index(x - starts, sizes)
-    vector = isinstance(space, Box) and len(space.shape) == 1
-    return flatten_space(space), np.asarray if vector else partial(flatten, space)
+    if isinstance(space, Box):
+        return flatten_space(space), np.asarray if len(space.shape) == 1 else np.ravel
+    return flatten_space(space), partial(flatten, space)
 
 
 class GymBatch(Batch):
@@ -75,11 +106,10 @@ class GymBatch(Batch):
     seed and repeats them, which restores everything: solver warm starts, wrappers, generators.
     """
 
-    def __init__(self, env: Gym, population: Population, purpose: str) -> None:
-        spec = env.spec()
-        super().__init__(spec, population)
-        self.id, self.dtype = env.id, population.dtype
-        self.envs = [env.make() for _ in range(population.size)]
+    def __init__(self, env: Simulator, population: Population, purpose: str) -> None:
+        envs = [env.make() for _ in range(population.size)]
+        super().__init__(spec := env.describe(envs[0]), population)
+        self.env, self.envs, self.dtype = env, envs, population.dtype
         self.space: Any = self.envs[0].action_space
         self.flatten = _flat(self.envs[0].observation_space)[1]
         seeds = population.noise(f"{purpose}.start", 1)
@@ -122,6 +152,13 @@ class GymBatch(Batch):
         if not self.on_host:
             self.inbox.copy_(self.host[1])
 
+    def camera(self, member: int) -> Camera:
+        if "rgb_array" not in self.envs[member].metadata.get("render_modes", ()):
+            raise UserError(f"video: {self.env.id} cannot render as rgb_array.")
+        env = self.envs[member] = self.env.make("rgb_array")
+        self.obs[member] = self._as_obs([self._reset(member)] * len(self.envs))[member]
+        return Camera(env.render, env.metadata.get("render_fps") or 30, env.close)
+
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         reward, terminated, truncated = self.inbox[:, :3].unbind(1)
         next_obs, start_obs = map(self._as_obs, self.inbox[:, 3:].chunk(2, 1))
@@ -151,7 +188,7 @@ class GymBatch(Batch):
         replayed = [self._replay(i, orders.tolist()) for i, orders in enumerate(state["actions"])]
         self.episodes_lost = not torch.equal(self._as_obs(replayed), self.obs)
         if self.episodes_lost:
-            log.warning(f"{self.id} did not repeat its open episodes, so they start again.")
+            log.warning(f"{self.env.id} did not repeat its open episodes, so they start again.")
             self.obs.copy_(self._as_obs([self._reset(i) for i in range(len(self.envs))]))
 
     def _replay(self, i: int, orders: list[Any]) -> Any:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rltrace.core.settings import Count
 from rltrace.envs.base import Spec
-from rltrace.envs.tensor import TensorEnvironment
+from rltrace.envs.tensor import Painter, TensorEnvironment, gymnasiums_painter
 
 WALL, GOAL, TOP_SPEED = -1.2, 0.5, 0.07
 
@@ -34,7 +34,7 @@ class MountainCar(TensorEnvironment):
         )
 
     def start(self, uniform: Tensor) -> Tensor:
-        return _state(-0.6 + 0.2 * uniform, torch.zeros_like(uniform))
+        return _state(-0.6 + 0.2 * uniform[:, 0], torch.zeros_like(uniform[:, 0]))
 
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         x, v = state.unbind(-1)
@@ -42,6 +42,9 @@ class MountainCar(TensorEnvironment):
         v = v.clamp(-TOP_SPEED, TOP_SPEED)
         x = (x + v).clamp(WALL, GOAL)
         return _state(x, torch.where(x <= WALL, 0, v)), torch.full_like(x, -1), x >= GOAL
+
+    def painter(self) -> Painter:
+        return gymnasiums_painter("MountainCar-v0")
 
 
 def _state(x: Tensor, v: Tensor) -> Tensor:

@@ -1,7 +1,9 @@
-"""The random walk and the gridworld: small enough for their true values to be solved."""
+"""The random walk, the gridworld and Baird's task, whose true values can be solved for."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
+import numpy as np
 import torch
 from gymnasium.spaces import Discrete, flatdim
 from pydantic import Field, ValidationInfo, field_validator
@@ -9,22 +11,42 @@ from torch import Tensor
 
 from rltrace.core.settings import Count
 from rltrace.envs.base import Spec
-from rltrace.envs.tensor import TensorEnvironment
+from rltrace.envs.tensor import Painter, TensorEnvironment
 
 
 class Tabular(TensorEnvironment):
     """Numbered states and actions. A state that ends an episode when entered is terminal."""
 
-    def true_values(self, gamma: float) -> tuple[Tensor, Tensor]:
-        """The non-terminal states and their values under the uniform policy: (I − γP)v = r."""
+    def true_values(
+        self, gamma: float, policy: Sequence[float] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The non-terminal states and their values, from (I − γP)v = r.
+
+        `policy` is a probability for each action, by default uniform.
+        """
         states, actions = map(flatdim, self.spec()[:2])
         state, action = torch.cartesian_prod(torch.arange(states), torch.arange(actions)).T
         target, reward, terminated = self.move(state, action)
-        moves = torch.zeros(states, states, dtype=torch.float64)
-        moves.index_put_((state, target), moves.new_tensor(1 / actions), accumulate=True)
+        chance = torch.tensor(policy or [1 / actions] * actions, dtype=torch.float64)
+        moves = chance.new_zeros(states, states)
+        moves.index_put_((state, target), chance[action], accumulate=True)
         live = torch.arange(states)[~torch.isin(torch.arange(states), target[terminated])]
         system = torch.eye(len(live)) - gamma * moves[live][:, live]
-        return live, torch.linalg.solve(system, reward.double().view(states, -1).mean(1)[live])
+        paid = (reward.double().view(states, -1) @ chance)[live]
+        if gamma < 1:
+            return live, torch.linalg.solve(system, paid)
+        # Undiscounted, a policy may circle for ever, unpaid: those states are worth 0.
+        return live, torch.linalg.solve(system + 1e-13 * torch.eye(len(live)).double(), paid)
+
+    def layout(self) -> tuple[int, int]:
+        """The rows and columns in which the states are drawn."""
+        return 1, flatdim(self.spec().observations)
+
+    def painter(self) -> Painter:
+        rows, columns = self.layout()
+        cells = np.arange(rows * columns).reshape(rows, columns, 1)
+        board = np.where((cells // columns + cells % columns) % 2, 0.85, 0.95)
+        return lambda state: np.where(cells == state, [0.1, 0.4, 0.8], board), 10
 
 
 class RandomWalk(Tabular):
@@ -48,7 +70,7 @@ class RandomWalk(Tabular):
         )
 
     def start(self, uniform: Tensor) -> Tensor:
-        return torch.full_like(uniform, (self.states + 1) // 2, dtype=torch.int32)
+        return torch.full_like(uniform[:, 0], (self.states + 1) // 2, dtype=torch.int32)
 
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         state = (state + 2 * action - 1).clamp(0, self.states + 1)
@@ -93,7 +115,7 @@ class Gridworld(Tabular):
 
     def start(self, uniform: Tensor) -> Tensor:
         cell = self.origin[0] * self.columns + self.origin[1]
-        return torch.full_like(uniform, cell, dtype=torch.int32)
+        return torch.full_like(uniform[:, 0], cell, dtype=torch.int32)
 
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         row = state // self.columns + (action == 2).int() - (action == 0).int()
@@ -101,3 +123,37 @@ class Gridworld(Tabular):
         row, column = row.clamp(0, self.rows - 1), column.clamp(0, self.columns - 1)
         arrived = (row == self.goal[0]) & (column == self.goal[1])
         return row * self.columns + column, arrived.float(), arrived
+
+    def layout(self) -> tuple[int, int]:
+        return self.rows, self.columns
+
+
+class Baird(Tabular):
+    """Baird's counterexample (Sutton and Barto 2018, figure 11.1): seven states and no reward.
+
+    Action a leads to state a. The target policy always takes 6, the book's solid action. Its
+    dashed action and that action's six outcomes are actions 0…5 here, so the uniform policy is
+    the book's behaviour, with the same ratios: 7 or 0.
+    """
+
+    max_steps: Count = 100
+
+    def spec(self) -> Spec:
+        features = torch.cat([2 * torch.eye(7), torch.ones(7, 1)], 1)  # v(s) = 2w_s + w_7,
+        features[6, 6:] = torch.tensor([1, 2])  # but v(6) = w_6 + 2w_7
+        return Spec(
+            Discrete(7),
+            Discrete(7),
+            self.max_steps,
+            episodes=100,
+            episode_steps=self.max_steps,
+            target=(0.0,) * 6 + (1.0,),
+            features=(features, torch.tensor([1.0, 1, 1, 1, 1, 1, 10, 1])),
+        )
+
+    def start(self, uniform: Tensor) -> Tensor:
+        return (7 * uniform[:, 0]).int()
+
+    def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        never = torch.zeros_like(action, dtype=torch.bool)
+        return action.clone(), never.float(), never

@@ -1,45 +1,70 @@
 """Environments written as tensor functions, which compile into the agent's step."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
+from rltrace.core.errors import UserError
 from rltrace.core.population import Population, assign
 from rltrace.core.settings import Count
-from rltrace.envs.base import Batch, Environment, zeros_in
+from rltrace.envs.base import Batch, Camera, Environment, zeros_in
+
+Painter = tuple[Callable[[np.ndarray], Any], float]  # draws a state; frames a second
 
 
 class TensorEnvironment(Environment):
     """Deterministic dynamics from a random start; the observation is the whole state."""
 
     max_steps: Count
+    draws: ClassVar[int] = 1
 
     @abstractmethod
     def start(self, uniform: Tensor) -> Tensor:
-        """First states, from one uniform draw each, (P,)."""
+        """First states, from uniform numbers, (P, draws)."""
 
     @abstractmethod
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Next state, reward (P,) and terminated (P,)."""
 
+    def painter(self) -> Painter:
+        raise UserError(f"video: {type(self).__name__} has no picture.")
+
     def batch(self, population: Population, purpose: str = "train") -> Batch:
         return TensorBatch(self, population, purpose)
+
+
+def gymnasiums_painter(name: str, convert: Callable[[np.ndarray], Any] = np.asarray) -> Painter:
+    """Draw with Gymnasium's twin of an environment, whose state is `convert(state)`."""
+    twin: Any = gymnasium.make(name, render_mode="rgb_array").unwrapped
+    twin.reset()
+
+    def draw(state: np.ndarray) -> Any:
+        twin.state = convert(state)
+        return twin.render()
+
+    return draw, twin.metadata["render_fps"]
 
 
 class TensorBatch(Batch):
     def __init__(self, env: TensorEnvironment, population: Population, purpose: str) -> None:
         super().__init__(env.spec(), population)
         self.env, self.dtype = env, population.dtype
-        self.noise = population.noise(f"{purpose}.start", 1)
+        self.noise = population.noise(f"{purpose}.start", env.draws)
         self.time = nn.Buffer(population.zeros(dtype=torch.long))
         self.obs.copy_(self._start(self.steps))
 
     def _start(self, step: Tensor) -> Tensor:
-        return self.env.start(self.noise.uniform(step)[:, 0])
+        return self.env.start(self.noise.uniform(step))
+
+    def camera(self, member: int) -> Camera:
+        draw, fps = self.env.painter()
+        return Camera(lambda: draw(self.obs[member].cpu().numpy()), fps)
 
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         state, reward, terminated = self.env.move(self.obs, self.action)
@@ -58,11 +83,13 @@ class AsGymnasium(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
-        self.state.copy_(self.env.start(torch.from_numpy(self.np_random.random(1))))
+        self.state.copy_(
+            self.env.start(torch.from_numpy(self.np_random.random((1, self.env.draws))))
+        )
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        if not self.action_space.contains(action):
+        if isinstance(self.action_space, Discrete) and not self.action_space.contains(action):
             raise ValueError(f"action {action!r} is not in {self.action_space}")
         self.state, reward, terminated = self.env.move(self.state, torch.as_tensor(action)[None])
         return self._observe(), float(reward), bool(terminated), False, {}

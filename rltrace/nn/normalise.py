@@ -28,4 +28,6 @@ class RunningMoments(nn.Module):
         return (torch.where(count > 1, self.squares / (count - 1), 1) + 1e-8).sqrt()
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) / self.std()).to(x.dtype)
+        """Standardise one sample a member, or T of them: (P, T, *shape)."""
+        samples = x if x.dim() > self.mean.dim() else x[:, None]
+        return ((samples - self.mean[:, None]) / self.std()[:, None]).to(x.dtype).view_as(x)

@@ -2,6 +2,15 @@
 
 from rltrace.online.agent import Agent
 from rltrace.online.training import OnlineRecipe, OnlineTraining
-from rltrace.online.values import Control, ValueAgent, ValueRecipe
+from rltrace.online.values import Control, Traced, TracedControl, ValueAgent, ValueRecipe
 
-__all__ = ["Agent", "Control", "OnlineRecipe", "OnlineTraining", "ValueAgent", "ValueRecipe"]
+__all__ = [
+    "Agent",
+    "Control",
+    "OnlineRecipe",
+    "OnlineTraining",
+    "Traced",
+    "TracedControl",
+    "ValueAgent",
+    "ValueRecipe",
+]

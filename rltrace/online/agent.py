@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from rltrace.core.population import Population
 from rltrace.envs import Transition
+from rltrace.optim import TDLambda
 
 
 class Agent(nn.Module):
@@ -14,16 +15,19 @@ class Agent(nn.Module):
     values: that is what lets a step be compiled, checkpointed and run in blocks.
     """
 
-    predicts = False  # evaluates the uniform random policy, and can be scored against its values
+    predicts = False  # evaluates a fixed policy, and can be scored against its values
     ticks_per_step = 1.0  # a rough count, to judge whether compiling pays
 
     def __init__(self, population: Population) -> None:
         super().__init__()
         # While busy, a member goes over stored steps and its environment waits.
         self.busy = nn.Buffer(population.zeros(dtype=torch.bool))
+        self.optimizers: list[TDLambda] = []
 
     def begin(self, obs: Tensor) -> None:
         """Start episodes from `obs`, forgetting any that were open."""
+        for optimizer in self.optimizers:
+            optimizer.reset()
 
     def act(self, obs: Tensor, step: Tensor) -> Tensor:
         """The action while learning. `step` (P,) counts a member's steps, and keys its draws."""
@@ -41,11 +45,19 @@ class Agent(nn.Module):
         """Update, and return a number the size of the values, (P,), to watch for divergence."""
         raise NotImplementedError
 
-    def own(self, optimizer: torch.optim.Optimizer) -> None:
+    def own(self, optimizer: TDLambda) -> TDLambda:
         """Count an optimizer's tensors as part of this agent's state."""
         for name, parameter in self.named_parameters():
             for key, tensor in optimizer.state.get(parameter, {}).items():
                 self.register_buffer(f"{name}.{key}".replace(".", "_"), tensor)
+        self.optimizers.append(optimizer)
+        return optimizer
+
+    def differentiate(self, value: Tensor) -> None:
+        """Give each member's weights the gradient of its own `value`, (P,)."""
+        for optimizer in self.optimizers:
+            optimizer.zero_grad()
+        value.sum().backward()
 
 
 class Frozen(Agent):

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from rltrace.core.accelerate import Step, accelerate, no_denormals, should_compile
+from rltrace.core.accelerate import accelerate, no_denormals, should_compile
 from rltrace.core.blocks import Blocks
+from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
-from rltrace.envs import Environment
+from rltrace.envs.base import Environment, Spec
 from rltrace.online.agent import Agent
 from rltrace.online.scores import Scores
 
@@ -17,6 +18,11 @@ DIVERGED = 1e6  # a value this many times the largest reward, or 1
 NEVER = 2**62
 BURST, BURSTS = 16, 16  # ticks between looks at who is running, and looks in one advance
 BLOCK_BYTES = {True: 6 * 2**20, False: 2**26}  # compiled steps want the cache, eager ones few calls
+
+
+def usual_steps(job: Job, spec: Spec) -> int:
+    """A member's budget in steps; an estimate, if it is given in episodes."""
+    return min(job.steps or NEVER, (job.episodes or NEVER) * spec.episode_steps)
 
 
 class Loop(nn.Module):
@@ -51,13 +57,16 @@ class Loop(nn.Module):
         agent.begin(self.env.obs)
         self.register_load_state_dict_post_hook(Loop._after_load)
 
-        usual = min(job.steps or NEVER, (job.episodes or NEVER) * job.env.spec().episode_steps)
+        usual = usual_steps(job, self.env.spec)
         ticks, self.late = usual * agent.ticks_per_step, usual * 3 // 2 + 5000
         size = sum(tensor.nbytes for tensor in self.state())
         tick_seconds = 6e-4 + 5e-7 * population.size + 3e-10 * size  # eager, roughly
         self.compiled = should_compile(job.compile, ticks * tick_seconds)
         self.in_blocks = self.env.simulate is None and population.device.type == "cpu"
-        fits = max(1, BLOCK_BYTES[self.compiled] * job.threads * population.size // size)
+        fits = max(
+            1,
+            BLOCK_BYTES[self.compiled] * job.threads * population.size // size,
+        )
         self.block = min(population.size, 2 ** (fits.bit_length() - 1) if self.in_blocks else NEVER)
         self.engines: dict[int, tuple[Blocks, list[Step]]] = {}
 

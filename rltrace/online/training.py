@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -13,6 +14,7 @@ from rltrace.core.population import Population
 from rltrace.core.settings import Fraction
 from rltrace.envs import Environment, Tabular
 from rltrace.envs.base import Spec
+from rltrace.online import video
 from rltrace.online.agent import Agent, Frozen
 from rltrace.online.loop import Loop
 
@@ -31,6 +33,10 @@ class OnlineRecipe(Recipe):
         """These settings with every `None` filled in for a task; a `UserError` if none suit."""
         return self.filled(gamma=spec.gamma)
 
+    def fitted_to(self, job: Job, spec: Spec) -> Self:
+        """These settings with the keys of `from_budget` filled in."""
+        return self
+
     def filled(self, **defaults: Any) -> Self:
         return self.model_copy(
             update={k: v for k, v in defaults.items() if getattr(self, k) is None}
@@ -40,10 +46,10 @@ class OnlineRecipe(Recipe):
         if not isinstance(job.env, Environment):
             raise UserError(f"env: expected an Environment, not {type(job.env).__name__}.")
         spec = job.env.spec()
-        update: dict[str, Any] = {"algo": self.suited_to(spec)}
         if job.steps is None and job.episodes is None:
-            update |= {"episodes": spec.episodes} if spec.episodes else {"steps": DEFAULT_STEPS}
-        return job.model_copy(update=update)
+            budget = {"episodes": spec.episodes} if spec.episodes else {"steps": DEFAULT_STEPS}
+            job = job.model_copy(update=budget)
+        return job.model_copy(update={"algo": self.suited_to(spec).fitted_to(job, spec)})
 
     def build(self, job: Job) -> "OnlineTraining":
         return OnlineTraining(job)
@@ -62,7 +68,8 @@ class OnlineTraining(nn.Module):
         measures = {}
         if agent.predicts and isinstance(job.env, Tabular):
             gamma = self.population.number("algo.gamma", job.algo.gamma)
-            measures["rms_error"] = RMSError(job.env, gamma, agent)
+            target = getattr(job.algo, "target", None)
+            measures["rms_error"] = RMSError(job.env, gamma, target, agent)
         self.loop = Loop("train", job, self.population, agent, measures)
         self.compiled = self.loop.compiled
 
@@ -85,17 +92,28 @@ class OnlineTraining(nn.Module):
 
     @torch.no_grad()
     def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
-        limit = self.spec.max_steps or EVAL_STEPS  # a frozen policy may never finish
-        env = self.job.env.model_copy(update={"max_steps": limit})
-        job = self.job.model_copy(update={"env": env, "steps": None, "episodes": episodes})
-        loop = Loop("eval", job, self.population, Frozen(self.population, self.agent, greedy), {})
-        loop.diverged.logical_or_(self.loop.diverged)
-        loop.running.logical_and_(~loop.diverged)
+        loop = self._frozen_loop(greedy, episodes=episodes)
         loop.prepare()
         while loop.progress() < loop.total:
             loop.advance()
         metrics = loop.scores.means() | {name: f() for name, f in self.loop.measures.items()}
         return self._marked(metrics, loop.diverged)
+
+    def record(self, path: Path, member: int, greedy: bool = False) -> None:
+        if self.loop.diverged[member]:
+            raise UserError(f"member={member}: it diverged, so it has no policy to show.")
+        loop = self._frozen_loop(greedy, episodes=1, compile=False)
+        loop.diverged.fill_(True)[member] = False  # the others stand still
+        video.record(loop, member, path)
+
+    def _frozen_loop(self, greedy: bool, **keys: Any) -> Loop:
+        limit = self.spec.max_steps or EVAL_STEPS  # a frozen policy may never finish
+        env = self.job.env.model_copy(update={"max_steps": limit})
+        job = self.job.model_copy(update={"env": env, "steps": None, **keys})
+        loop = Loop("eval", job, self.population, Frozen(self.population, self.agent, greedy), {})
+        loop.diverged.logical_or_(self.loop.diverged)
+        loop.running.logical_and_(~loop.diverged)
+        return loop
 
     def _marked(self, metrics: Metrics, diverged: Tensor) -> Metrics:
         """The headline first, and no number for a member that diverged."""
@@ -107,10 +125,12 @@ class OnlineTraining(nn.Module):
 class RMSError(nn.Module):
     """Root mean square error over the states, against the true values. For scoring only."""
 
-    def __init__(self, env: Tabular, gamma: Tensor, agent: Agent) -> None:
+    def __init__(
+        self, env: Tabular, gamma: Tensor, target: Sequence[float] | None, agent: Agent
+    ) -> None:
         super().__init__()
         discounts, which = gamma.unique(return_inverse=True)
-        states, values = zip(*(env.true_values(g) for g in discounts.tolist()), strict=True)
+        states, values = zip(*(env.true_values(g, target) for g in discounts.tolist()), strict=True)
         self.states, self.estimate = states[0].to(gamma.device, torch.int32), agent.value
         self.values = nn.Buffer(torch.stack(values).to(gamma)[which], persistent=False)  # (P, S)
 

@@ -12,12 +12,16 @@ from rltrace.core.population import Population, assign, per_member
 from rltrace.core.settings import Count, Fraction, Rate, Whole
 from rltrace.envs import Transition
 from rltrace.envs.base import Spec
-from rltrace.nn import MLP, Encoder, Table, Tiles, one_hot
+from rltrace.nn import MLP, Encoder, Features, Table, Tiles
 from rltrace.nn.layers import bounded
 from rltrace.online.agent import Agent
+from rltrace.online.policies import RandomPolicy, epsilon_greedy, needs_discrete_actions, taken
 from rltrace.online.training import OnlineRecipe
+from rltrace.optim import Trace
 
 Function = Literal["table", "tiles", "linear", "mlp"]
+BINARY: tuple[Function, ...] = ("table", "tiles")
+LINEAR: tuple[Function, ...] = (*BINARY, "linear")
 USUAL_LR = {"table": 0.1, "tiles": 0.3, "linear": 0.01, "mlp": 0.0005}
 MAX_FEATURES = 1_000_000
 
@@ -49,10 +53,12 @@ class ValueRecipe(OnlineRecipe):
         if self.value is not None and self.value not in usable:
             reason = unfit.get(self.value, "this algorithm or trace is not defined for it")
             raise UserError(f"algo.value={self.value}: {reason}. Use {' or '.join(usable)}.")
-        if isinstance(spec.actions, Box) and not spec.actions.is_bounded():
-            raise UserError("algo: random actions need a bounded range. Use algo=stream_ac.")
-        value = self.value or usable[0]
-        return super().suited_to(spec).filled(value=value, lr=USUAL_LR[value])
+        own_features = spec.features is not None and "linear" in usable
+        value = self.value or ("linear" if own_features else usable[0])
+        return super().suited_to(spec).filled(value=value, lr=self.usual_lr(value, spec))
+
+    def usual_lr(self, value: Function, spec: Spec) -> float:
+        return USUAL_LR[value]
 
     def _unfit(self, space: Box | Discrete) -> dict[str, str]:
         if isinstance(space, Discrete):
@@ -64,7 +70,15 @@ class ValueRecipe(OnlineRecipe):
             unfit["tiles"] = f"this env would need over {MAX_FEATURES:,} tiles"
         return unfit
 
-    def network(self, space: Box | Discrete, outputs: int, population: Population) -> nn.Module:
+    def step_size(self, key: str, population: Population) -> Tensor:
+        """Each member's α for a key such as `lr`."""
+        active_features = self.tilings if self.value == "tiles" else 1
+        return population.number(f"algo.{key}", getattr(self, key)) / active_features
+
+    def network(self, spec: Spec, outputs: int, population: Population) -> nn.Module:
+        space = spec.observations
+        if self.value == "linear" and spec.features is not None:
+            return Features(population, *spec.features, outputs)
         if self.value == "table":
             return Table(population, flatdim(space), outputs)
         if self.value == "tiles":
@@ -81,14 +95,37 @@ class Control(ValueRecipe):
     script: tuple[Whole, ...] = ()
 
     def suited_to(self, spec: Spec) -> Self:
-        if not isinstance(spec.actions, Discrete):
-            raise UserError(
-                "algo: Sarsa needs discrete actions, and this env's are continuous. "
-                "Use algo=stream_ac, or another env."
-            )
-        if max(self.script, default=0) >= spec.actions.n:
-            raise UserError(f"algo.script: expected actions from 0 to {spec.actions.n - 1}.")
+        needs_discrete_actions(spec)
+        if max(self.script, default=0) >= (actions := flatdim(spec.actions)):
+            raise UserError(f"algo.script: expected actions from 0 to {actions - 1}.")
         return super().suited_to(spec).filled(epsilon=spec.epsilon)
+
+
+class Traced(ValueRecipe):
+    """A backward view, with a choice of trace."""
+
+    lam: Fraction = 0.8
+    trace: Trace | None = "accumulating"
+
+    def suited_to(self, spec: Spec) -> Self:
+        suited = super().suited_to(spec)
+        return suited.filled(trace="replacing" if suited.value in BINARY else "accumulating")
+
+    def usual_lr(self, value: Function, spec: Spec) -> float:
+        emphasis = 30 if self.trace == "emphatic" else 1  # it grows along an episode
+        return super().usual_lr(value, spec) / emphasis
+
+    def functions(self) -> tuple[Function, ...]:
+        if self.trace in (None, "accumulating", "emphatic"):
+            return super().functions()
+        return LINEAR if self.trace == "dutch" else BINARY
+
+
+class TracedControl(Control, Traced):
+    """By default its traces replace where they can, which tolerates larger steps."""
+
+    lam: Fraction = 0.9
+    trace: Literal["accumulating", "replacing", "clearing", "dutch"] | None = None
 
 
 class ValueAgent(Agent):
@@ -96,24 +133,21 @@ class ValueAgent(Agent):
 
     def __init__(self, recipe: ValueRecipe, spec: Spec, population: Population) -> None:
         super().__init__(population)
-        self.predicts, self.actions = not isinstance(recipe, Control), spec.actions
+        self.predicts = not isinstance(recipe, Control)
         self.columns = 1 if self.predicts else flatdim(spec.actions)
-        self.network = recipe.network(spec.observations, self.columns, population)
-        active_features = recipe.tilings if recipe.value == "tiles" else 1
-        self.lr = nn.Buffer(population.number("algo.lr", recipe.lr) / active_features)
+        self.network = recipe.network(spec, self.columns, population)
+        self.lr = nn.Buffer(recipe.step_size("lr", population))
         self.gamma = nn.Buffer(population.number("algo.gamma", recipe.gamma))
         if isinstance(recipe, Control):
             self.noise = population.noise("action", 2)
             self.epsilon = nn.Buffer(population.number("algo.epsilon", recipe.epsilon))
             self.planned = nn.Buffer(population.zeros(dtype=torch.int32))  # A′, or −1 for none
             self.script = self.planned.new_tensor([*recipe.script, -1])
-        elif isinstance(spec.actions, Box):
-            self.noise = population.noise("action", flatdim(spec.actions))
-            self.low, self.high = map(self.lr.new_tensor, (spec.actions.low, spec.actions.high))
         else:
-            self.noise = population.noise("action", 1)
+            self.random = RandomPolicy(recipe, spec, population)
 
     def begin(self, obs: Tensor) -> None:
+        super().begin(obs)
         self.busy.zero_()
         if not self.predicts:
             self.planned.fill_(-1)
@@ -121,24 +155,16 @@ class ValueAgent(Agent):
     def q(self, obs: Tensor, action: Tensor) -> Tensor:
         """q(S, A), or v(S) whatever the action. (P,) or (P, T)."""
         values = self.network(obs)
-        if self.predicts:
-            return values[..., 0]
-        return torch.where(one_hot(action, self.columns), values, 0).sum(-1)
+        return values[..., 0] if self.predicts else taken(values, action)
 
     def value(self, obs: Tensor) -> Tensor:
         return self.network(obs).amax(-1)
 
     def policy(self, obs: Tensor, step: Tensor, greedy: bool = False) -> Tensor:
-        draws = stored(self.noise.uniform(step))
-        if isinstance(self.actions, Box):
-            return self.low + draws * (self.high - self.low)
         if self.predicts:
-            return (draws[:, 0] * int(self.actions.n)).int()
-        q = self.network(obs)
-        choices = q == q.amax(-1, keepdim=True)
-        if not greedy:
-            choices = choices | (draws[:, 1] < self.epsilon)[:, None]
-        return _pick(choices, draws[:, 0])
+            return self.random(step)
+        epsilon = 0.0 if greedy else self.epsilon
+        return epsilon_greedy(self.network(obs), epsilon, self.noise.uniform(step))
 
     def act(self, obs: Tensor, step: Tensor) -> Tensor:
         if self.predicts:
@@ -170,13 +196,6 @@ class ValueAgent(Agent):
             for w, g in zip(weights, gradients, strict=True):
                 w.add_(per_member(stored(self.lr * error), w) * g)
         return error
-
-
-def _pick(choices: Tensor, uniform: Tensor) -> Tensor:
-    """One of each row's true columns, all equally likely. (P, A), (P,) → (P,)."""
-    columns = torch.arange(choices.shape[1], device=choices.device)
-    rank = (choices[:, None] & (columns <= columns[:, None])).sum(-1)  # a cumsum that fuses
-    return stored((rank < uniform[:, None] * rank[:, -1:]).sum(-1).int())
 
 
 def episode_limit(spec: Spec) -> int:

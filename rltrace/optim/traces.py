@@ -1,68 +1,123 @@
-"""The trace mechanism that every optimizer shares (Sutton and Barto 2018, chapter 12)."""
+"""The trace mechanism: the one optimizer class (Sutton and Barto 2018, chapter 12)."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, get_args
+import math
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import Optimizer, ParamsT
 
 from rltrace.core.accelerate import stored
-from rltrace.core.population import per_member
+from rltrace.optim.step import Entry, Flag, Number, Rule, Step, spread
 
-Trace = Literal["accumulating", "replacing", "clearing", "dutch"]
-Number = float | Tensor  # one for all members, or (P,)
-Flag = bool | Tensor
+Trace = Literal["accumulating", "replacing", "clearing", "dutch", "emphatic"]
 
 
-class Entry(NamedTuple):
-    """One parameter, with its gradient, its group's numbers and its state."""
-
-    w: Tensor
-    z: Tensor
-    g: Tensor
-    lr: Number
-    decay: Number  # γλ
-    group: dict[str, Any]
-    state: dict[str, Tensor]
+def plain(s: Step) -> None:
+    """w ← w + αδz (equation 12.7)."""
+    for e in s.entries:
+        e.w.addcmul_(e.z, spread(e.lr * s.delta, e.w))
 
 
-class TraceOptimizer(Optimizer):
-    """Keeps a trace z of the gradients g; a subclass turns z into a change of the weights.
+PLAIN = Rule(plain)
 
-    accumulating  z ← γλz + g
-    replacing     z ← g where g ≠ 0, else γλz                      (binary features)
+
+class TDLambda(Optimizer):
+    """Keeps a trace z of the gradients g, which a `rule` turns into a change of the weights.
+
+    accumulating  z ← ρ(γλcz + g)                                  (c is `keep`)
+    replacing     z ← ρg where g ≠ 0, else ργλcz                   (binary features)
     clearing      replacing, and z ← 0 for the same features of the other actions
-    dutch         z ← γλz + (1 − αγλ zᵀg) g                        (linear functions)
+    dutch         z ← ρ(γλcz + (1 − αργλc zᵀg) g)                  (linear functions)
+    emphatic      F ← ρ_{t−1}γF + I;   z ← ρ(γλcz + (λI + (1 − λ)F) g)
 
     Clearing takes a parameter's first axis as the actions, as in `nn.Linear(features, actions)`.
 
-    With `members=P`, every parameter has a leading axis of P independent learners, and δ, the
-    masks, `lr`, `gamma` and `lam` may each be a (P,) tensor.
+    With `members=P`, every parameter has a leading axis of P independent learners, and every
+    number and mask may be a (P,) tensor. `options` go to the rule.
     """
 
-    def __init__(self, params: ParamsT, defaults: dict[str, Any], members: int | None) -> None:
-        super().__init__(params, {**defaults, "members": members})
+    def __init__(
+        self,
+        params: ParamsT,
+        lr: Number | None = None,
+        gamma: Number = 0.99,
+        lam: Number = 0.8,
+        trace: Trace = "accumulating",
+        *,
+        rule: Rule = PLAIN,
+        members: int | None = None,
+        **options: Number,
+    ) -> None:
+        self.rule, self.options, self.members = rule, options, members
+        self.known = list(rule.update.__kwdefaults__ or ())
+        for key, value in options.items():
+            if key not in self.known:
+                raise TypeError(f"{key}: this rule's options are {', '.join(self.known) or 'none'}")
+            self._check(key, value)
+        lr = rule.lr if lr is None else lr
+        super().__init__(params, {"lr": lr, "gamma": gamma, "lam": lam, "trace": trace})
+
+    def __getstate__(self) -> dict[str, Any]:
+        ours = {key: getattr(self, key) for key in ("rule", "options", "members", "known")}
+        return {**super().__getstate__(), **ours}
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         group = {**self.defaults, **param_group}
         if group["trace"] not in get_args(Trace):
             raise ValueError(f"trace={group['trace']!r}: choose from {', '.join(get_args(Trace))}")
-        members = self.defaults["members"]
-        for key, high in (("lr", torch.inf), ("gamma", 1), ("lam", 1)):
-            value = torch.as_tensor(group[key])
-            if not ((value >= 0) & (value <= high)).all():
-                raise ValueError(f"{key}={group[key]}: expected a number from 0 to {high}")
-            if value.shape not in ((), (members,)):
-                raise ValueError(f"{key} has shape {tuple(value.shape)}, but members={members}")
+        if shared := [key for key in self.known if key in group]:
+            raise ValueError(f"{shared[0]}: give it to the optimizer; groups cannot differ in it")
+        for key in ("lr", "gamma", "lam"):
+            self._check(key, group[key])
         super().add_param_group(param_group)
-        for w in param_group["params"]:
-            if members is not None and w.shape[:1] != (members,):
-                raise ValueError(f"members={members}, but a parameter has shape {tuple(w.shape)}")
-            self.state[w] = self._new_state(w)  # now, so that every step has the same tensors
+        shape = () if self.members is None else (self.members,)
+        for w in param_group["params"]:  # all state now, so that every step has the same tensors
+            if w.shape[: len(shape)] != shape:
+                raise ValueError(f"members={self.members}, but a parameter is {tuple(w.shape)}")
+            numbers = dict.fromkeys(self.rule.per_parameter, 0.0)
+            numbers |= {"followon": 0} if group["trace"] == "emphatic" else {}
+            numbers |= self.rule.per_learner if w is self._first else {}
+            self.state[w] = {key: torch.zeros_like(w) for key in ("trace", *self.rule.per_weight)}
+            self.state[w] |= {key: w.new_full(shape, x) for key, x in numbers.items()}
 
-    def _new_state(self, w: Tensor) -> dict[str, Tensor]:
-        return {"trace": torch.zeros_like(w)}
+    def step(  # type: ignore[override]
+        self,
+        delta: Number,
+        *extras: Number,
+        done: Flag = False,
+        active: Tensor | None = None,
+        gamma: Number | None = None,
+        lam: Number | None = None,
+        rho: Number | None = None,
+        keep: Number | None = None,
+        interest: Number | None = None,
+    ) -> Tensor | None:
+        """Learn from δ, then clear the traces where `done`. Members not `active` stand still.
+
+        `gamma` and `lam` are γ_t and λ_t of the state whose gradient was just taken. `rho` is
+        π/b of the action, for state values. `keep` scales the old trace alone, for action values:
+        ρ for Expected Sarsa, π(A|S) for Tree-Backup, [A is greedy] for Watkins' Q(λ).
+
+        A number that is not finite raises `FloatingPointError`, and nothing changes. With
+        `members`, its member skips the step instead, and is true in the mask that is returned.
+        """
+        named = {"gamma": gamma, "lam": lam, "rho": rho, "keep": keep, "interest": interest}
+        given = {key: self._signal(key, x) for key, x in named.items() if x is not None}
+        error = self._signal("delta", delta)
+        with torch.enable_grad():  # a rule may need their gradients
+            more = {f"extra {i}": self._signal(f"extra {i}", x) for i, x in enumerate(extras, 1)}
+        done = done if done is False else self._signal("done", done, torch.bool)
+        active = None if active is None else self._signal("active", active, torch.bool)
+        with torch.no_grad():
+            active, refused = self._screen({"delta": error, **given, **more}, active)
+            s = Step([], error, done, active, given, self._state_of(self._first), self.members)
+            s.delta = s.masked(error)
+            self._advance(s)
+            if s.entries:
+                self.rule.update(s, *more.values(), **self.options)
+            self.reset(done)
+        return refused
 
     @torch.no_grad()
     def reset(self, mask: Flag = True) -> None:
@@ -71,67 +126,92 @@ class TraceOptimizer(Optimizer):
             return
         mask = self._signal("mask", mask, torch.bool)
         for state in self.state.values():
-            z = state["trace"]
-            z.masked_fill_(spread(mask, z), 0)
+            for x in (state[key] for key in ("trace", "followon") if key in state):
+                x.masked_fill_(spread(mask, x), 0)
 
-    def _advance(self, active: Tensor | None) -> list[Entry]:
-        """Bring the traces up to date with the gradients, in place."""
-        entries = list(self._entries(active))
-        overlap = sum(self._dot(e) for e in entries if e.group["trace"] == "dutch")  # αγλ zᵀg
-        for e in entries:
-            e.z.mul_(spread(e.decay, e.z))
-            match e.group["trace"]:
-                case "accumulating":
-                    e.z.add_(e.g)
-                case "dutch":
-                    e.z.addcmul_(e.g, spread(1 - overlap, e.z))
-                case "replacing":
-                    e.z.copy_(torch.where(e.g != 0, e.g, e.z))
-                case "clearing":
-                    actions = 0 if self.defaults["members"] is None else 1
-                    visited = stored(e.g.abs().sum(actions, keepdim=True)) != 0
-                    e.z.copy_(torch.where(visited, e.g, e.z))
-        return entries
+    def _screen(
+        self, numbers: dict[str, Tensor], active: Tensor | None
+    ) -> tuple[Tensor | None, Tensor | None]:
+        """Who learns, and who is refused. A population's step reads no value, so it compiles."""
+        if self.members is None:
+            for name, x in numbers.items():
+                if not math.isfinite(x.item()) and (active is None or active):
+                    raise FloatingPointError(f"{name} is {x.item()}, so nothing was learned")
+            return active, None
+        wanted = (
+            self._first.new_ones(len(self._first), dtype=torch.bool) if active is None else active
+        )
+        active = wanted
+        for x in numbers.values():
+            active = active & x.isfinite()
+        return stored(active), wanted & ~active
 
-    def _entries(self, active: Tensor | None) -> Iterator[Entry]:
+    def _advance(self, s: Step) -> None:
+        """Fill in the step's entries, and bring their traces up to date in place."""
+        given, plans = s.given, []
+        rho, interest = given.get("rho", 1), given.get("interest", 1)
         for group in self.param_groups:
-            decay = self._masked(active, group["gamma"] * group["lam"], 1)
+            gamma, lam = given.get("gamma", group["gamma"]), given.get("lam", group["lam"])
+            decay = s.masked(gamma * lam * (rho * given.get("keep", 1)), 1)
+            if "interest" in given and group["trace"] != "emphatic":
+                raise ValueError("interest: only trace='emphatic' takes one")
             for w in group["params"]:
                 if w.requires_grad:  # without a gradient, the trace still decays and acts
-                    g = torch.zeros_like(w) if w.grad is None else w.grad.to_dense()
-                    state = self.state[w]
-                    if (state["trace"].dtype, state["trace"].device) != (w.dtype, w.device):
-                        state.update({key: x.to(w) for key, x in state.items()})  # model.to(...)
-                    yield Entry(
-                        w, state["trace"], self._masked(active, g), group["lr"], decay, group, state
-                    )
+                    g = torch.zeros_like(w) if w.grad is None else s.masked(w.grad.to_dense())
+                    state = self._state_of(w)
+                    s.entries.append(Entry(w, state["trace"], g, group["lr"], gamma, lam, state))
+                    plans.append((s.entries[-1], group["trace"], decay))
 
-    def _dot(self, e: Entry) -> Tensor:
-        product = e.z * e.g
-        axes = list(range(self.defaults["members"] is not None, product.dim()))
-        return e.lr * e.decay * (product.sum(axes) if axes else product)
+        overlap = sum(e.lr * d * s.sum(e.z * e.g) for e, trace, d in plans if trace == "dutch")
+        for e, trace, decay in plans:
+            scale: Number = rho
+            if trace == "dutch":
+                scale = rho * (1 - overlap)
+            elif trace == "emphatic":
+                carried = e.state["followon"]  # ρ_{t−1}F_{t−1}
+                followon = e.gamma * carried + interest
+                scale = rho * (e.lam * interest + (1 - e.lam) * followon)
+                carried.copy_(s.masked(rho * followon, carried))
+            new = e.g * spread(s.masked(scale), e.g) if isinstance(scale, Tensor) else e.g
+            e.z.mul_(spread(decay, e.z))
+            if trace == "replacing":
+                e.z.copy_(torch.where(e.g != 0, new, e.z))
+            elif trace == "clearing":
+                visited = stored(e.g.abs().sum(int(self.members is not None), keepdim=True)) != 0
+                e.z.copy_(torch.where(visited, new, e.z))
+            else:
+                e.z.add_(new)
 
-    def _masked(self, active: Tensor | None, x: Any, idle: Number = 0) -> Any:
-        """`x` for the active members. With g = δ = 0 and no decay, the others stand still."""
-        if active is None:
-            return x
-        x = x if isinstance(x, Tensor) else self.param_groups[0]["params"][0].new_full((), x)
-        return torch.where(spread(self._signal("active", active, torch.bool), x), x, idle)
+    @property
+    def _first(self) -> Tensor:
+        return self.param_groups[0]["params"][0]
+
+    def _state_of(self, w: Tensor) -> dict[str, Tensor]:
+        state = self.state[w]
+        if (state["trace"].dtype, state["trace"].device) != (w.dtype, w.device):
+            state.update({key: x.to(w) for key, x in state.items()})  # after model.to(...)
+        return state
 
     def _signal(self, name: str, x: Number, dtype: torch.dtype | None = None) -> Tensor:
         """One number, or one a member, as a tensor of shape () or (P,)."""
-        w = self.param_groups[0]["params"][0]
-        x = torch.as_tensor(x, dtype=dtype or w.dtype, device=w.device).detach()
-        if x.numel() == 1:
-            return x.reshape(())
-        if self.defaults["members"] is None or x.shape != w.shape[:1]:
+        w = self._first
+        x = torch.as_tensor(x, dtype=dtype or w.dtype, device=w.device)
+        if self.members is not None and x.shape == w.shape[:1]:
+            return x
+        if x.numel() != 1:
             raise ValueError(
                 f"{name} has shape {tuple(x.shape)}: expected one number, or shape (P,) with "
                 "members=P and a leading axis P on every parameter"
             )
-        return x
+        return x.reshape(())
 
-
-def spread(x: Any, like: Tensor) -> Any:
-    """A number, or one a member, ready to broadcast over a parameter."""
-    return per_member(stored(x), like) if isinstance(x, Tensor) and x.dim() else x
+    def _check(self, key: str, number: Number | None) -> None:
+        if number is None:
+            raise TypeError(f"{key} is required")
+        value, high = torch.as_tensor(number), 1 if key in ("gamma", "lam", "beta") else math.inf
+        above = value > 0 if key == "eps" else value >= 0
+        if not (above & (value <= high) & value.isfinite()).all():
+            expected = "from 0 to 1" if high == 1 else "above 0" if key == "eps" else "0 or more"
+            raise ValueError(f"{key}={number}: expected a number {expected}")
+        if value.shape not in ((), (self.members,)):
+            raise ValueError(f"{key} has shape {tuple(value.shape)}, but members={self.members}")

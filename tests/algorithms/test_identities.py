@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import build, finish, run
+from helpers import EXACT, build, run, transitions
 
 from rltrace import algorithms as algo
 from rltrace.algorithms import forward
 from rltrace.envs import Gridworld, Gym, MountainCar, RandomWalk
 
-EXACT = {"rtol": 0, "atol": 1e-10}
 WALK = RandomWalk(states=7, max_steps=14)  # some episodes terminate, and some run out of time
 KEYS = {"seeds": 3, "episodes": 4, "dtype": "float64"}
 COMMON = {"lr": 0.3, "gamma": 0.9}
@@ -31,6 +30,14 @@ def weights(recipe, env=WALK):
         (algo.NStepTD(n=3, **COMMON), algo.TruncatedLambdaReturn(n=3, lam=1, **COMMON)),
         (algo.TrueOnlineTD(lam=0.7, **COMMON), algo.OnlineLambdaReturn(lam=0.7, **COMMON)),
         (algo.TrueOnlineTD(value="linear"), algo.OnlineLambdaReturn(value="linear")),
+        (algo.TD(**COMMON), algo.TD(target=[0.5, 0.5], **COMMON)),
+        (algo.TD(lam=1, lr=0.1), algo.EmphaticTD(lam=1, lr=0.1)),
+        (
+            algo.TD(target=[0.3, 0.7], **COMMON),
+            algo.GTD(target=[0.3, 0.7], lam=0.8, aux_lr=0, **COMMON),
+        ),
+        (algo.WatkinsQ(**COMMON), algo.TreeBackup(target_epsilon=0, **COMMON)),
+        (algo.TreeBackup(lam=0, **COMMON), algo.ExpectedSarsa(lam=0, **COMMON)),
     ],
     ids=lambda recipe: type(recipe).__name__,
 )
@@ -49,16 +56,11 @@ def test_the_online_lambda_return_is_true_online_with_tiles_but_is_not_td_lambda
 def recorded(recipe, env):
     """Train one member. Returns its table and its episodes, as lists of transitions."""
     training = build(recipe, env, **{**KEYS, "seeds": 1, "episodes": 8})
-    episodes, learn = [[]], training.agent.learn
-
-    def spy(t, step):
-        if t.active:
-            episodes[-1].append([x.item() for x in (t.obs, t.reward, t.next_obs, t.terminated)])
-            episodes.extend([[]] if t.done else [])
-        return learn(t, step)
-
-    training.agent.learn = spy
-    return finish(training).agent.network.weight.detach().flatten().numpy(), episodes[:-1]
+    episodes = [[]]
+    for t in transitions(training):
+        episodes[-1].append([x.item() for x in (t.obs, t.reward, t.next_obs, t.terminated)])
+        episodes.extend([[]] if t.done else [])
+    return training.agent.network.weight.detach().flatten().numpy(), episodes[:-1]
 
 
 @pytest.mark.parametrize("slab", [2, 64])
@@ -121,6 +123,11 @@ TABULAR = [
     algo.TruncatedLambdaReturn,
     algo.OfflineLambdaReturn,
     algo.OnlineLambdaReturn,
+    algo.WatkinsQ,
+    algo.TreeBackup,
+    algo.ExpectedSarsa,
+    algo.GTD,
+    algo.EmphaticTD,
 ]
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import torch
-from helpers import build, finish, run
+from helpers import build, run, transitions
 from torch.distributions import Normal
 from torch.nn import functional as F
 
@@ -11,19 +11,12 @@ from rltrace.envs import Gym
 def test_it_matches_a_plain_loop_across_time_limits():
     env = Gym(id="Hopper-v5", max_steps=7)
     training = build(StreamAC(hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64")
-    agent, steps = training.agent, []
+    agent = training.agent
     nets = [
         [w[0].detach().clone().requires_grad_() for w in net.parameters()]
         for net in (agent.actor, agent.critic)
     ]
-    learn = agent.learn
-
-    def spy(t, step):
-        steps.extend([type(t)(*(x[0].clone() for x in t))] if t.active else [])
-        return learn(t, step)
-
-    agent.learn = spy
-    finish(training)
+    steps = transitions(training)
 
     def forward(net, x):
         return net[2] @ F.leaky_relu(F.layer_norm(net[0] @ x + net[1], (8,))) + net[3]

@@ -8,14 +8,17 @@ from gymnasium.utils.env_checker import check_env
 from helpers import build, finish, run
 
 from rltrace.algorithms import TD, Sarsa, StreamAC
-from rltrace.envs import Gridworld, Gym, MountainCar, RandomWalk
+from rltrace.core.population import Population
+from rltrace.envs import Baird, CartPole, Gridworld, Gym, MountainCar, Pendulum, RandomWalk
 
 
-@pytest.mark.parametrize("name", ["RandomWalk", "Gridworld", "MountainCar"])
+@pytest.mark.parametrize(
+    "name", ["RandomWalk", "Gridworld", "Baird", "MountainCar", "CartPole", "Pendulum"]
+)
 def test_gymnasium_accepts_the_registered_environments(name):
     env = gymnasium.make(f"rltrace/{name}-v0")
     check_env(env.unwrapped)
-    assert env.spec.max_episode_steps >= 1000
+    assert env.spec.max_episode_steps == env.unwrapped.env.max_steps
 
 
 def test_mountain_car_moves_as_gymnasiums_does():
@@ -33,12 +36,53 @@ def test_mountain_car_moves_as_gymnasiums_does():
     assert min(positions) == -1.2  # it hit the wall on the way
 
 
+@pytest.mark.parametrize("env", [CartPole(), Pendulum()], ids=["CartPole", "Pendulum"])
+def test_classic_control_moves_and_starts_as_gymnasiums_does(env):
+    theirs, endings = gymnasium.make(f"{type(env).__name__}-v1"), 0
+    assert env.spec()[:3] == (
+        theirs.observation_space,
+        theirs.action_space,
+        theirs.spec.max_episode_steps,
+    )
+    theirs.action_space.seed(0)
+    for seed in range(8):
+        state, done = torch.tensor(theirs.reset(seed=seed)[0])[None].double(), False
+        while not done:
+            action = theirs.action_space.sample() * (1 if isinstance(env, CartPole) else 1.5)
+            obs, expected, over, truncated, _ = theirs.step(action)
+            state, reward, terminated = env.move(state, torch.tensor(action)[None])
+            np.testing.assert_allclose([*state[0], *reward], [*obs, expected], atol=2e-5, rtol=1e-5)
+            assert terminated == over
+            state, done, endings = (
+                torch.tensor(obs)[None].double(),
+                over or truncated,
+                endings + over,
+            )
+    assert endings == (8 if isinstance(env, CartPole) else 0)
+    starts = np.array([theirs.reset()[0] for _ in range(4000)])
+    ours = env.batch(Population(range(4000))).obs.numpy()
+    scale = starts.std(0)
+    levels = [0, 0.2, 0.8, 1]
+    np.testing.assert_allclose(
+        *(np.quantile(x / scale, levels, 0) for x in (ours, starts)), atol=0.1
+    )
+    np.testing.assert_allclose(np.corrcoef(ours.T), np.corrcoef(starts.T), atol=0.1)
+
+
+def test_the_cart_leaving_its_track_ends_an_episode():
+    states = torch.tensor([[2.39, 1, 0, 0], [2.39, 0, 0, 0], [-2.39, -1, 0, 0]])
+    assert CartPole().move(states, torch.tensor(1))[2].tolist() == [True, False, True]
+
+
 def test_true_values():
     states, values = RandomWalk().true_values(1.0)
     assert states.tolist() == list(range(1, 20))
     torch.testing.assert_close(values, (states.double() - 10) / 10)
     two_cells = Gridworld(rows=1, columns=2, origin=(0, 0), goal=(0, 1))
     assert two_cells.true_values(0.5)[1].item() == pytest.approx(0.25 / (1 - 0.375))
+    ruin = (1 - (3 / 7) ** states) / (1 - (3 / 7) ** 20)  # the chance of leaving on the right
+    torch.testing.assert_close(RandomWalk().true_values(1.0, [0.3, 0.7])[1], 2 * ruin.double() - 1)
+    assert Baird().true_values(1.0, Baird().spec().target)[1].tolist() == [0] * 7  # it never ends
 
 
 def test_a_tensor_environment_trains_the_same_through_gymnasium():

@@ -1,10 +1,11 @@
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
 from rltrace.core.population import Population
 from rltrace.envs import MountainCar
-from rltrace.nn import MLP, RunningMoments, Tiles, sparsify
+from rltrace.nn import MLP, Conv, RunningMoments, Tiles, sparsify
 
 PAIR = Population([0, 1], dtype=torch.float64)
 
@@ -41,6 +42,21 @@ def test_sparsity_is_shared_out_and_silences_no_unit():
     assert 0.04 < sum(k.sum() for k in kept) / sum(k.numel() for k in kept) < 0.06
     assert all(k.any(1).all() for k in kept)
     assert kept[0].float().mean() > 5 * kept[1].float().mean()
+
+
+def test_sparsity_by_unit_rounds_up_but_silences_no_unit():
+    model = MLP(PAIR, [4, 128, 3], "mlp")
+    sparsify(PAIR, model, 0.9, per_unit=True)
+    assert [(layer.weight != 0).sum(-1).unique().tolist() for layer in model.layers] == [[1], [12]]
+
+
+@pytest.mark.parametrize(("shape", "side", "stride"), [((10, 9, 4), 3, 1), ((40, 30, 3), 7, 3)])
+def test_the_convolution_is_pytorchs(shape, side, stride):
+    conv, x = Conv(PAIR, shape, 5, "conv"), PAIR.uniform("x", *shape)
+    for image, weight, ours in zip(x, conv.weight, conv(x.flatten(1)), strict=True):
+        filters = weight.unflatten(1, (shape[2], side, side))
+        theirs = nn.functional.conv2d(image.movedim(-1, 0), filters, stride=stride)
+        torch.testing.assert_close(ours, theirs.movedim(0, -1).reshape(conv.size))
 
 
 def test_running_moments_count_only_the_masked_samples():

@@ -1,21 +1,14 @@
 import copy
-import io
 
 import pytest
 import torch
+from helpers import EXACT, fractions, randn, seeds
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from rltrace.optim import BoundedTDLambda, TDLambda, TrueOnlineTDLambda
+from rltrace.optim import ObGD, TDLambda, TrueOnlineTDLambda
 from rltrace.returns import lambda_returns
-
-fractions, seeds = st.floats(0, 1), st.integers(0, 10**6)
-EXACT = {"rtol": 0, "atol": 1e-10}
-
-
-def randn(seed, *shape):
-    return torch.randn(*shape, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
 
 
 def episode(seed, steps=8, features=4):
@@ -137,80 +130,6 @@ def test_clearing_zeroes_the_other_actions_of_this_state_only():
     assert optimizer.state[q.weight]["trace"].tolist() == [[0.25, 0], [0, 1]]
 
 
-@given(seeds, st.floats(1e-3, 1e9))
-def test_the_bounded_step_follows_its_rule_and_never_exceeds_lr(seed, scale):
-    w = nn.Parameter(randn(seed, 5))
-    optimizer = BoundedTDLambda([w], 0.01, 0.9, 0.8, beta=0.9)
-    z = peak = torch.zeros(5, dtype=torch.float64)
-    for t, delta in enumerate(scale * randn(seed + 1, 10)):
-        w.grad, before = randn(seed + 2 + t, 5), w.detach().clone()
-        optimizer.step(delta, done=t == 4)
-        z = 0.72 * z + w.grad
-        peak = torch.maximum(0.9 * peak, (delta * z).abs())
-        torch.testing.assert_close(w - before, 0.01 * delta * z / (peak + 1e-8), **EXACT)
-        assert (w - before).abs().max() <= 0.01 + 1e-10
-        z = z * (t != 4)  # the peak outlives the reset
-
-
-RULES = {
-    **{
-        trace: lambda params, trace=trace, **k: TDLambda(params, trace=trace, **k)
-        for trace in ("accumulating", "replacing", "clearing", "dutch")
-    },
-    "true online": TrueOnlineTDLambda,
-    "bounded": BoundedTDLambda,
-}
-
-
-def step(optimizer, delta, **masks):
-    values = (2 * delta, 3 * delta) if isinstance(optimizer, TrueOnlineTDLambda) else ()
-    optimizer.step(delta, *values, **masks)
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_members_learn_as_they_would_alone(rule):
-    """All axes have size 3, so broadcasting along the wrong one raises no error."""
-    lr, lam = torch.tensor([[0.1, 0.2, 0.3], [0.0, 0.5, 1.0]], dtype=torch.float64)
-    together = [nn.Parameter(randn(0, 3, 3, 3)), nn.Parameter(randn(1, 3, 3))]
-    alone = [[nn.Parameter(w[i].detach().clone()) for w in together] for i in range(3)]
-    population = RULES[rule](together, lr=lr, lam=lam, members=3)
-    solos = [RULES[rule](alone[i], lr=lr[i].item(), lam=lam[i].item()) for i in range(3)]
-    for t in range(12):
-        delta, (done, active) = randn(t, 3), randn(50 + t, 2, 3) > torch.tensor([[0.7], [-0.7]])
-        for w in together:
-            w.grad = randn(100 + t, *w.shape).relu()
-        step(population, delta, done=done & active, active=active)
-        for i in active.nonzero()[:, 0].tolist():
-            for w, shared in zip(alone[i], together, strict=True):
-                w.grad = shared.grad[i]
-            step(solos[i], delta[i])
-            if done[i]:
-                solos[i].reset()
-    torch.testing.assert_close(
-        together, [torch.stack(ws) for ws in zip(*alone, strict=True)], **EXACT
-    )
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_a_state_dict_carries_on_exactly(rule):
-    def advance(w, optimizer, steps):
-        for t in steps:
-            w.grad = randn(t, 2, 3).relu()
-            step(optimizer, randn(t + 9, 1))
-
-    w = nn.Parameter(randn(0, 2, 3))
-    optimizer, file = RULES[rule]([w], lr=0.1), io.BytesIO()
-    advance(w, optimizer, range(3))
-    torch.save(optimizer.state_dict(), file)
-    file.seek(0)
-    twin = nn.Parameter(w.detach().clone())
-    loaded = RULES[rule]([twin], lr=0.7)
-    loaded.load_state_dict(torch.load(file, weights_only=True))
-    advance(w, optimizer, range(3, 6))
-    advance(twin, loaded, range(3, 6))
-    assert torch.equal(w, twin)
-
-
 def test_groups_and_schedulers():
     a, b = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.zeros(1))
     optimizer = TDLambda([{"params": [a]}, {"params": [b], "lr": 2.0, "lam": 0}], 1.0, 1.0, 0.5)
@@ -249,8 +168,19 @@ def test_bad_arguments_are_named():
         ({"lam": 1.5}, "lam"),
         ({"trace": "x"}, "trace"),
         ({"members": 2}, "members"),
+        ({"gamma": float("nan")}, "gamma"),
     ]:
         with pytest.raises(ValueError, match=named):
             TDLambda([w], 0.1, **keys)
     with pytest.raises(ValueError, match="members=P"):
         TDLambda([w], 0.1).step(torch.ones(3))
+    with pytest.raises(ValueError, match="emphatic"):
+        TDLambda([w], 0.1).step(1.0, interest=2.0)
+    with pytest.raises(TypeError, match="lr is required"):
+        TDLambda([w])
+    with pytest.raises(TypeError, match="options are kappa"):
+        ObGD([w], kapa=2)
+    with pytest.raises(ValueError, match="kappa=-1"):
+        ObGD([w], kappa=-1)
+    with pytest.raises(ValueError, match="groups cannot differ"):
+        ObGD([{"params": [w], "kappa": 3}])

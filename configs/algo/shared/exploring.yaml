@@ -1,0 +1,2 @@
+epsilon: 0.01 # the last; it falls from 1
+explore_steps: null # over which it falls: a fifth of the run's first budget
