@@ -145,12 +145,12 @@ class Moments:
         return np.sqrt((self.squares / (self.count - 1) if self.count > 1 else 1) + 1e-8)
 
 
-def streaming(method: str, env: gymnasium.Env, steps: int) -> int:
+def streaming(method: str, env: gymnasium.Env, steps: int, width: int = 128) -> int:
     """stream_q, stream_sarsa, stream_td or qrc in eager PyTorch, with the bounded step or SGD."""
     torch.manual_seed(0)
     method = method.removeprefix("stream_")
     rng, actions, shape = np.random.default_rng(0), env.action_space.n, env.observation_space.shape
-    sizes = (shape[-1], 1024 if len(shape) == 3 else 128, 128, 1 if method == "td" else actions)
+    sizes = (shape[-1], 1024 if len(shape) == 3 else width, width, 1 if method == "td" else actions)
     q, h = (network(*sizes, image=len(shape) == 3) for _ in range(2))
     weights = [*q.parameters(), *(h.parameters() if method == "qrc" else ())]
     traces, peaks = ([torch.zeros_like(w) for w in weights] for _ in range(2))

@@ -34,8 +34,8 @@ class Case(NamedTuple):
     baseline: str
 
 
-def eager(method: str, name: str) -> int:
-    return baselines.streaming(method, gymnasium.make(name), 4000)
+def eager(method: str, width: int = 128) -> int:
+    return baselines.streaming(method, gymnasium.make("CartPole-v1"), 4000, width)
 
 
 OFF_POLICY = ("gtd_lambda", "emphatic_td")
@@ -50,7 +50,8 @@ BASELINES = {
     "bare cheetah-run": lambda: baselines.bare_environment(DMC(id="cheetah-run").make(), 60_000),
     **{f"NumPy {name}": partial(baselines.off_policy_walk, name, 1500) for name in OFF_POLICY},
     **{f"NumPy {name}": partial(baselines.gridworld, name, 1000) for name in EXPECTED},
-    **{f"eager {name}": partial(eager, name, "CartPole-v1") for name in DEEP},
+    **{f"eager {name}": partial(eager, name) for name in DEEP},
+    "eager stream_q, width 32": partial(eager, "stream_q", 32),
     "eager stream_q, images": lambda: baselines.streaming("stream_q", BREAKOUT.make(), 3000),
 }
 HOPPER = "algo=stream_ac env=gym env.id=Hopper-v5"
@@ -85,6 +86,11 @@ CASES = [
         for name in DEEP
     ),
     Case("stream_q, CartPole, 64 seeds", f"{POLE} steps=20000 seeds=64", "eager stream_q"),
+    Case(
+        "stream_q, CartPole, 64 seeds, width 32",
+        f"{POLE} steps=100000 seeds=64 algo.hidden=[32,32]",
+        "eager stream_q, width 32",
+    ),
     Case("stream_q, Gymnasium's CartPole", f"{GYM_POLE} steps=200000", "eager stream_q"),
     Case(
         "stream_q, Breakout",

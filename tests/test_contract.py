@@ -21,25 +21,19 @@ from rltrace.core.settings import from_target
 from rltrace.online import loop
 
 TASKS = [["env=random_walk", "env.states=7", "env.max_steps=12"], ["env=pendulum"]]
+CHEETAH = ["algo=stream_ac", "env=dmc", "env.id=cheetah-run"]
 EXTRA = {
     "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
     "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=40", "algo.trace=clearing"],
     "stored steps in gym": ["algo=n_step_sarsa", "env=gym", "env.id=CartPole-v1"],
-    "images": ["algo=stream_q", "env=minatar", "env.id=breakout"],
-    "dm_control": [
-        "algo=stream_ac",
-        "env=dmc",
-        "env.id=cheetah-run",
-        "env.max_steps=40",
-        "algo.optimizer=obgd",
-    ],
-    "intentional": [
+    "images": ["algo=stream_q", "env=minatar", "env.id=breakout", "algo.optimizer=obgd"],
+    "dm_control": [*CHEETAH, "env.max_steps=40", "algo.optimizer=adaptive_obgd"],
+    "pendulum": [
         "algo=stream_ac",
         "env=pendulum",
         "env.max_steps=40",
         "algo.optimizer=intentional",
     ],
-    "adaptive": ["algo=stream_sarsa", "env=cartpole", "algo.optimizer=adaptive_obgd"],
 }
 CASES = [*options("algo"), *EXTRA]
 cases = pytest.mark.parametrize("case", CASES)

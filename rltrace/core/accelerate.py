@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rltrace.core.capture import Step, on_cpu, on_cuda
-from rltrace.core.compat import keep_reads_before_writes
+from rltrace.core.compat import allow_users_that_do_not_read, keep_reads_before_writes
 from rltrace.core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -44,6 +44,7 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     """
     from torch._inductor import standalone_compile  # slow to import
 
+    allow_users_that_do_not_read()
     keep_reads_before_writes()
     with _undone(state):
         graph, constants = trace(step, state)

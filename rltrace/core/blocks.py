@@ -1,10 +1,18 @@
 """Work through a large population a block of members at a time."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
+
+
+def block_size(members: int, fits: int) -> int:
+    """A power of two, so that runs share compiled code; but a few blocks are evened out."""
+    size = 1 << max(1, fits).bit_length() - 1
+    count = math.ceil(members / size)
+    return size if count > 8 else math.ceil(members / count)
 
 
 class Blocks:

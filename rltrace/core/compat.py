@@ -1,9 +1,27 @@
-"""Repairs for the older versions of PyTorch that we support."""
+"""Repairs to Inductor's CPU backend, for steps that change many tensors in place."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import torch
+
+
+@cache
+def allow_users_that_do_not_read() -> None:
+    """Inductor fails with a KeyError if a loop is ordered after a buffer that it never loads.
+
+    It asks how the loop indexes the buffer, to shrink the buffer. No answer leaves it whole.
+    """
+    from torch._inductor.loop_body import LoopBody
+
+    index_of = LoopBody.get_read_expr
+
+    def index_or_none(body: LoopBody, buffer: str) -> Any:
+        with suppress(KeyError):
+            return index_of(body, buffer)
+
+    LoopBody.get_read_expr = index_or_none  # type: ignore[method-assign, assignment]
 
 
 @cache

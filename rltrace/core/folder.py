@@ -6,7 +6,7 @@ import platform
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from rltrace.core.errors import UserError
+from rltrace.core.job import Job
 
 MAY_CHANGE = ("device", "compile", "threads", "checkpoint_seconds")
 MAY_GROW = ("steps", "episodes")
@@ -61,7 +62,13 @@ class RunFolder:
     def check(self, config: Mapping[str, Any]) -> None:
         """Refuse, unless the folder is new or empty or holds a run that `config` continues."""
         if self.config.is_file():
-            if conflicts := _conflicts(flatten(self.read_config()), flatten(config)):
+            stored, new = self.read_config(), flatten(config)
+            old = flatten(stored)
+            if new.keys() - old.keys():  # a key added since the run began has its default there
+                with suppress(UserError):
+                    job = Job.from_config({**stored, "device": "cpu"})
+                    old = flatten(job.resolve().to_config()) | old
+            if conflicts := _conflicts(old, new):
                 raise UserError(
                     f"out={self.path} holds a run with other settings:\n  "
                     + "\n  ".join(conflicts)

@@ -31,12 +31,9 @@ class Tabular(TensorEnvironment):
         moves = chance.new_zeros(states, states)
         moves.index_put_((state, target), chance[action], accumulate=True)
         live = torch.arange(states)[~torch.isin(torch.arange(states), target[terminated])]
+        gamma = min(gamma, 1 - 1e-13)  # a policy may circle for ever, unpaid, which is worth 0
         system = torch.eye(len(live)) - gamma * moves[live][:, live]
-        paid = (reward.double().view(states, -1) @ chance)[live]
-        if gamma < 1:
-            return live, torch.linalg.solve(system, paid)
-        # Undiscounted, a policy may circle for ever, unpaid: those states are worth 0.
-        return live, torch.linalg.solve(system + 1e-13 * torch.eye(len(live)).double(), paid)
+        return live, torch.linalg.solve(system, (reward.double().view(states, -1) @ chance)[live])
 
     def layout(self) -> tuple[int, int]:
         """The rows and columns in which the states are drawn."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from rltrace.core.accelerate import accelerate, no_denormals, should_compile
-from rltrace.core.blocks import Blocks
+from rltrace.core.blocks import Blocks, block_size
 from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
@@ -17,7 +17,7 @@ from rltrace.online.scores import Scores
 DIVERGED = 1e6  # a value this many times the largest reward, or 1
 NEVER = 2**62
 BURST, BURSTS = 16, 16  # ticks between looks at who is running, and looks in one advance
-BLOCK_BYTES = {True: 6 * 2**20, False: 2**26}  # compiled steps want the cache, eager ones few calls
+BLOCK_BYTES = {True: 2**20, False: 2**26}  # compiled steps want the cache, eager ones few calls
 
 
 def usual_steps(job: Job, spec: Spec) -> int:
@@ -63,11 +63,8 @@ class Loop(nn.Module):
         tick_seconds = 6e-4 + 5e-7 * population.size + 3e-10 * size  # eager, roughly
         self.compiled = should_compile(job.compile, ticks * tick_seconds)
         self.in_blocks = self.env.simulate is None and population.device.type == "cpu"
-        fits = max(
-            1,
-            BLOCK_BYTES[self.compiled] * job.threads * population.size // size,
-        )
-        self.block = min(population.size, 2 ** (fits.bit_length() - 1) if self.in_blocks else NEVER)
+        fits = BLOCK_BYTES[self.compiled] * job.threads * population.size // size
+        self.block = block_size(population.size, fits) if self.in_blocks else population.size
         self.engines: dict[int, tuple[Blocks, list[Step]]] = {}
 
     def state(self) -> list[Tensor]:

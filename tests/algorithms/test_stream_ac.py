@@ -5,7 +5,7 @@ from torch.distributions import Normal
 from torch.nn import functional as F
 
 from rltrace.algorithms import StreamAC
-from rltrace.envs import Gym
+from rltrace.envs import Gym, Pendulum
 
 
 def test_it_matches_a_plain_loop_across_time_limits():
@@ -66,6 +66,13 @@ def test_it_learns_cartpole_unless_the_actor_stands_still():
     still, learning = results["return"].view(2, 2).mean(1)
     assert still < 40
     assert learning > 80
+
+
+def test_it_swings_the_pendulum_up_when_compiled():
+    """These shapes also need `compat.allow_users_that_do_not_read`."""
+    training = run(StreamAC(lr=[0, 1e-4]), Pendulum(), steps=60_000, seeds=3, compile=True)
+    still, learning = training.results()["return"].view(2, 3).mean(1)
+    assert still < -900 < -600 < learning
 
 
 def test_it_finds_a_continuous_action():

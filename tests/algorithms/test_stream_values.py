@@ -84,6 +84,12 @@ def test_they_match_a_plain_loop(recipe):
     torch.testing.assert_close(learned, weights, rtol=1e-6, atol=1e-7)
 
 
+def test_stream_q_balances_the_pole_with_its_defaults():
+    results = run(StreamQ(lr=[0, 3e-4]), CartPole(), steps=40_000, seeds=3, compile=True).results()
+    still, learning = results["return"].view(2, 3).mean(1)
+    assert still < 100 < 200 < learning
+
+
 GRID = Gridworld(rows=1, columns=4, origin=(0, 0), goal=(0, 3), max_steps=30)
 
 

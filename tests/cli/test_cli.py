@@ -134,6 +134,15 @@ def test_an_existing_run_is_never_overwritten(tracewm, change, words):
     assert files("run") == before
 
 
+def test_a_run_from_before_a_key_existed_has_its_default(tracewm):
+    command = "train", "algo=stream_ac", "algo.hidden=[4]", "out=run"
+    tracewm(*command, "steps=5")
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("  optimizer: bounded\n", ""))
+    assert "was bounded, now obgd" in tracewm(*command, "steps=9", "algo.optimizer=obgd")[2]
+    assert "Resuming" in tracewm(*command, "steps=9")[2]
+
+
 def test_nor_is_a_foreign_folder_a_live_run_or_a_damaged_one(tracewm):
     def refused(reason):
         before = files("run")

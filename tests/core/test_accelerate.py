@@ -1,9 +1,10 @@
 import pytest
 import torch
-from helpers import DEVICES, build, finish, run
+from helpers import DEVICES, build, finish, randn, run
 
 from rltrace.algorithms import TD, OfflineLambdaReturn, Sarsa
 from rltrace.core.accelerate import accelerate, should_compile, trace
+from rltrace.core.capture import on_cpu
 from rltrace.core.errors import UserError
 from rltrace.envs import RandomWalk
 from rltrace.online import loop
@@ -49,7 +50,7 @@ def test_blocks_change_no_result(recipe, compiled, monkeypatch):
     blocked = build(*job, seeds=75, episodes=20, compile=compiled)
     blocked.loop.late = 0  # so that the stragglers get their smaller block
     monkeypatch.setattr(loop, "BURSTS", 1)
-    assert sorted(finish(blocked).loop.engines) == [32, 256]
+    assert sorted(finish(blocked).loop.engines) == [18, 150]
     torch.testing.assert_close(blocked.results(), whole.results())
 
 
@@ -61,3 +62,28 @@ def test_a_member_that_diverges_is_marked_and_the_others_go_on():
         == run(TD(lr=0.1, lam=1), RandomWalk(states=5)).results()["rms_error"]
     )
     assert results["rms_error"][1].isnan()
+
+
+@pytest.mark.parametrize(
+    ("work", "replayed"),
+    [
+        (lambda x: x.sin(), True),
+        (lambda x: (x @ x).tanh(), True),
+        (lambda x: x.cummax(0)[0], False),
+    ],
+    ids=["one kernel", "a library call between kernels", "an operation that allocates"],
+)
+def test_a_step_is_replayed_where_that_is_sound(work, replayed, monkeypatch):
+    x, captures = randn(0, 20, 20), []
+
+    def spy(step):
+        captures.append((step, on_cpu(step)))
+        return captures[-1][1]
+
+    monkeypatch.setattr("rltrace.core.accelerate.on_cpu", spy)
+    step = accelerate(lambda: x.copy_(work(x + 1) / 2), [x])
+    assert (captures[0][0] is not step) == replayed
+    for seed in (1, 2):
+        x.copy_(randn(seed, 20, 20))
+        step()
+        torch.testing.assert_close(x, work(randn(seed, 20, 20) + 1) / 2)
