@@ -21,7 +21,7 @@ def allow_users_that_do_not_read() -> None:
         with suppress(KeyError):
             return index_of(body, buffer)
 
-    LoopBody.get_read_expr = index_or_none  # type: ignore[method-assign, assignment]
+    LoopBody.get_read_expr = index_or_none  # type: ignore[method-assign]
 
 
 @cache

@@ -13,7 +13,7 @@ from rltrace.core.folder import replacing
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
 
-LOWER_IS_BETTER = ("rms_error", "steps_per_episode")
+LOWER_IS_BETTER = ("rms_error", "return_error", "steps_per_episode")
 COUNTS = ("diverged", "share_diverged", "steps", "episodes")
 
 

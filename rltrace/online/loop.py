@@ -12,6 +12,7 @@ from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
 from rltrace.envs.base import Environment, Spec
 from rltrace.online.agent import Agent
+from rltrace.online.measures import Measure
 from rltrace.online.scores import Scores
 
 DIVERGED = 1e6  # a value this many times the largest reward, or 1
@@ -38,7 +39,7 @@ class Loop(nn.Module):
         job: Job,
         population: Population,
         agent: Agent,
-        measures: Mapping[str, nn.Module],
+        measures: Mapping[str, Measure],
     ) -> None:
         super().__init__()
         assert isinstance(job.env, Environment)
@@ -77,20 +78,22 @@ class Loop(nn.Module):
             self.diverged.logical_or_(self.running & ~action.isfinite().all(-1))
         self.env.send(action, self.running & ~self.agent.busy & ~self.diverged)
 
+    @torch.no_grad()
     def learn(self) -> None:
         t = self.env.receive()
+        for measure in self.measures.values():
+            measure.watch(t)  # type: ignore[operator]
         with torch.enable_grad():
             value = self.agent.learn(t, self.env.steps).detach()
-        with torch.no_grad():
-            assign(self.reward_scale, t.active, self.reward_scale.maximum(t.reward.abs()))
-            self.diverged.logical_or_(self.running & ~(value.abs() < DIVERGED * self.reward_scale))
-            self.scores.count(t)
-            ended = self.ended | t.done
-            learned = ended & ~self.agent.busy
-            position = self.env.steps - 1 if self.unit == "steps" else self.scores.episodes
-            self.scores.close(learned, position, [measure() for measure in self.measures.values()])
-            self.ended.copy_(ended & ~learned)
-            self._update_running()
+        assign(self.reward_scale, t.active, self.reward_scale.maximum(t.reward.abs()))
+        self.diverged.logical_or_(self.running & ~(value.abs() < DIVERGED * self.reward_scale))
+        self.scores.count(t)
+        ended = self.ended | t.done
+        learned = ended & ~self.agent.busy
+        position = self.env.steps - 1 if self.unit == "steps" else self.scores.episodes
+        self.scores.close(learned, position, [measure() for measure in self.measures.values()])
+        self.ended.copy_(ended & ~learned)
+        self._update_running()
 
     def act_and_learn(self) -> None:
         self.act()

@@ -17,6 +17,7 @@ from rltrace.envs.base import Spec
 from rltrace.online import video
 from rltrace.online.agent import Agent, Frozen
 from rltrace.online.loop import Loop
+from rltrace.online.measures import Measure, ReturnError, RMSError
 
 DEFAULT_STEPS, EVAL_STEPS = 100_000, 10_000
 
@@ -65,13 +66,22 @@ class OnlineTraining(nn.Module):
         self.job, self.population = job, job.population()
         self.spec = job.env.spec()
         agent = job.algo.agent(self.spec, self.population)
-        measures = {}
-        if agent.predicts and isinstance(job.env, Tabular):
-            gamma = self.population.number("algo.gamma", job.algo.gamma)
-            target = getattr(job.algo, "target", None)
-            measures["rms_error"] = RMSError(job.env, gamma, target, agent)
-        self.loop = Loop("train", job, self.population, agent, measures)
+        self.loop = Loop("train", job, self.population, agent, self._measures(agent))
         self.compiled = self.loop.compiled
+
+    def _measures(self, agent: Agent) -> dict[str, Measure]:
+        """Against the true values where they are known, else against the returns that follow."""
+        job, population = self.job, self.population
+        assert isinstance(job.algo, OnlineRecipe)
+        gamma, target = (
+            population.number("algo.gamma", job.algo.gamma),
+            getattr(job.algo, "target", None),
+        )
+        if agent.predicts and isinstance(job.env, Tabular):
+            return {"rms_error": RMSError(job.env, gamma, target, agent)}
+        if agent.predicts and target is None:
+            return {"return_error": ReturnError(population, gamma, agent)}
+        return {}
 
     @property
     def agent(self) -> Agent:
@@ -85,7 +95,8 @@ class OnlineTraining(nn.Module):
     def results(self) -> Metrics:
         scores = self.loop.scores
         metrics = {**scores.means(), "return": scores.final_return(self.loop.position())}
-        metrics |= {f"last_{name}": measure() for name, measure in self.loop.measures.items()}
+        if "rms_error" in metrics:
+            metrics["last_rms_error"] = self.loop.measures["rms_error"]()
         metrics["start_value"] = self.agent.value(self.loop.first_obs)
         counts = {"steps": self.loop.env.steps, "episodes": scores.episodes}
         return self._marked(metrics, self.loop.diverged) | counts
@@ -96,8 +107,7 @@ class OnlineTraining(nn.Module):
         loop.prepare()
         while loop.progress() < loop.total:
             loop.advance()
-        metrics = loop.scores.means() | {name: f() for name, f in self.loop.measures.items()}
-        return self._marked(metrics, loop.diverged)
+        return self._marked(loop.scores.means(), loop.diverged)
 
     def record(self, path: Path, member: int, greedy: bool = False) -> None:
         if self.loop.diverged[member]:
@@ -110,7 +120,8 @@ class OnlineTraining(nn.Module):
         limit = self.spec.max_steps or EVAL_STEPS  # a frozen policy may never finish
         env = self.job.env.model_copy(update={"max_steps": limit})
         job = self.job.model_copy(update={"env": env, "steps": None, **keys})
-        loop = Loop("eval", job, self.population, Frozen(self.population, self.agent, greedy), {})
+        agent = Frozen(self.population, self.agent, greedy)
+        loop = Loop("eval", job, self.population, agent, self._measures(self.agent))
         loop.diverged.logical_or_(self.loop.diverged)
         loop.running.logical_and_(~loop.diverged)
         return loop
@@ -120,20 +131,3 @@ class OnlineTraining(nn.Module):
         names = [*self.loop.measures, self.spec.headline, *metrics]
         blanked = {name: torch.where(diverged, torch.nan, metrics[name]) for name in names}
         return {**blanked, "diverged": diverged.long()}
-
-
-class RMSError(nn.Module):
-    """Root mean square error over the states, against the true values. For scoring only."""
-
-    def __init__(
-        self, env: Tabular, gamma: Tensor, target: Sequence[float] | None, agent: Agent
-    ) -> None:
-        super().__init__()
-        discounts, which = gamma.unique(return_inverse=True)
-        states, values = zip(*(env.true_values(g, target) for g in discounts.tolist()), strict=True)
-        self.states, self.estimate = states[0].to(gamma.device, torch.int32), agent.value
-        self.values = nn.Buffer(torch.stack(values).to(gamma)[which], persistent=False)  # (P, S)
-
-    def forward(self) -> Tensor:
-        error = self.estimate(self.states.expand_as(self.values)) - self.values
-        return error.square().mean(1).sqrt()

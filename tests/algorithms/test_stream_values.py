@@ -143,3 +143,30 @@ def test_exploration_falls_over_a_fifth_of_the_first_budget(tmp_path):
     q = torch.tensor([1.0, 0]).expand(2000, 2)
     shares = [agent.choose(q, torch.full([2000], t)).float().mean() for t in (0, 50, 100, 400)]
     assert shares == pytest.approx([0.5, 0.3, 0.1, 0.1], abs=0.03)
+
+
+def test_return_error_is_the_gap_between_each_prediction_and_the_return_that_followed():
+    env = CartPole(max_steps=15)
+    training = build(StreamTD(**SMALL), env, episodes=8, dtype="float64")
+    measure, values, errors, episode = training.loop.measures["return_error"], [], [], []
+
+    def spy(obs, estimate=measure.estimate):
+        values.append(estimate(obs))
+        return values[-1]
+
+    measure.estimate = spy
+    steps = transitions(training)
+    for t, value, next_value in zip(steps, values[::2], values[1::2], strict=False):
+        episode.append(value.item())
+        if t.done:
+            rest = np.arange(len(episode), 0, -1)
+            returns = (1 - 0.9**rest) / 0.1 + 0.9**rest * next_value.item() * (not t.terminated)
+            errors, episode = [*errors, np.sqrt(np.mean((returns - episode) ** 2))], []
+    assert {bool(t.terminated) for t in steps if t.done} == {True, False}
+    assert training.results()["return_error"].item() == pytest.approx(np.mean(errors), rel=1e-9)
+
+
+def test_stream_td_predicts_better_than_it_would_standing_still():
+    training = run(StreamTD(lr=[0, 2e-3], hidden=(16,), gamma=0.8), CartPole(), steps=1500)
+    still, learning = training.evaluate(20)["return_error"]
+    assert learning < still / 3

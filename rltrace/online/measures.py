@@ -1,0 +1,62 @@
+"""Scores of a prediction, taken after each episode. Nothing learns from them."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rltrace.core.population import Population, assign
+from rltrace.envs import Tabular, Transition
+from rltrace.online.agent import Agent
+
+
+class Measure(nn.Module):
+    """`forward` gives each member's score, (P,)."""
+
+    def watch(self, t: Transition) -> None:
+        """See a step, before the agent learns from it."""
+
+
+class RMSError(Measure):
+    """Root mean square error over the states, against the true values."""
+
+    def __init__(
+        self, env: Tabular, gamma: Tensor, target: Sequence[float] | None, agent: Agent
+    ) -> None:
+        super().__init__()
+        discounts, which = gamma.unique(return_inverse=True)
+        states, values = zip(*(env.true_values(g, target) for g in discounts.tolist()), strict=True)
+        self.states, self.estimate = states[0].to(gamma.device, torch.int32), agent.value
+        self.values = nn.Buffer(torch.stack(values).to(gamma)[which], persistent=False)  # (P, S)
+
+    def forward(self) -> Tensor:
+        error = self.estimate(self.states.expand_as(self.values)) - self.values
+        return error.square().mean(1).sqrt()
+
+
+class ReturnError(Measure):
+    """Root mean square of G_t − v(S_t) over an episode, each v as it was when S_t was reached.
+
+    At a time limit G bootstraps. No episode is stored: step k adds γ^{k−t}R to each earlier gap
+    e_t, so it is enough to keep Σe², Σγ^{k−t}e and Σγ^{2(k−t)}.
+    """
+
+    def __init__(self, population: Population, gamma: Tensor, agent: Agent) -> None:
+        super().__init__()
+        self.gamma, self.estimate = nn.Buffer(gamma.double(), persistent=False), agent.value
+        self.sums = nn.Buffer(population.zeros(4, dtype=torch.float64))  # those three, and Σ1
+        self.over = nn.Buffer(population.zeros(dtype=torch.bool))
+
+    def watch(self, t: Transition) -> None:
+        squares, cross, weight, length = torch.where(self.over[:, None], 0, self.sums).unbind(1)
+        value, gamma = self.estimate(t.obs).double(), self.gamma
+        squares, cross, weight = squares + value.square(), cross - value, weight + 1
+        cut_short = t.done & ~t.terminated
+        paid = t.reward + torch.where(cut_short, gamma * self.estimate(t.next_obs), 0)
+        squares, cross = squares + paid * (2 * cross + weight * paid), cross + weight * paid
+        sums = torch.stack([squares, gamma * cross, gamma.square() * weight, length + 1], 1)
+        assign(self.sums, t.active, sums)
+        assign(self.over, t.active, t.done)
+
+    def forward(self) -> Tensor:
+        return (self.sums[:, 0].clamp(min=0) / self.sums[:, 3]).sqrt()
