@@ -2,6 +2,7 @@ defaults:
   - _self_
   - algo: td_lambda
   - env: random_walk
+  - dataset: null
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -36,7 +37,7 @@ hydra:
         -m algo=a,b         commas are separate jobs
         --cfg job           print the config and stop; --hydra-help has Hydra's other flags
 
-      tracewm list shows what algo=, env= and experiment= accept.
+      tracewm list shows what algo=, env=, dataset= and experiment= accept.
       The config, in which null means the environment's usual value:
 
       $CONFIG

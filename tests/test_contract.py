@@ -26,6 +26,7 @@ EXTRA = {
     "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
     "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=40", "algo.trace=clearing"],
     "stored steps in gym": ["algo=n_step_sarsa", "env=gym", "env.id=CartPole-v1"],
+    "logged": ["algo=n_step_td", "env=cartpole", "dataset=random", "dataset.size=70"],
     "images": ["algo=stream_q", "env=minatar", "env.id=breakout", "algo.optimizer=obgd"],
     "dm_control": [*CHEETAH, "env.max_steps=40", "algo.optimizer=adaptive_obgd"],
     "pendulum": [

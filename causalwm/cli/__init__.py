@@ -9,7 +9,8 @@ from rltrace.core.errors import Interrupted, UserError, suggest
 VERBS = {
     "train": "train a run, a sweep or an experiment; the same command and out resume it",
     "eval": "score a run's last checkpoint on fresh episodes",
-    "list": "show the algorithms, environments and experiments",
+    "collect": "save transitions of a run's policy as a data set",
+    "list": "show the algorithms, environments, data sets and experiments",
 }
 HELP = """usage: tracewm VERB [key=value ...]
 
@@ -26,7 +27,7 @@ tracewm VERB --help shows a verb's keys."""
 def main(argv: list[str] | None = None) -> int:
     verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if verb in ("-h", "--help"):
-        print(HELP.format(verbs="\n".join(f"  {name:7}{text}" for name, text in VERBS.items())))
+        print(HELP.format(verbs="\n".join(f"  {name:9}{text}" for name, text in VERBS.items())))
         return 0
     log, handler = logging.getLogger("rltrace"), logging.StreamHandler()
     log.setLevel(logging.INFO)
@@ -34,7 +35,11 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if verb not in VERBS:
             raise UserError(f"no verb {verb}. {suggest(verb, VERBS)}")
-        import_module(f"causalwm.cli.{verb}").main(arguments)
+        module = import_module(f"causalwm.cli.{verb}")
+        if verb != "train" and {"-h", "--help"} & set(arguments):  # Hydra writes train's
+            print(module.__doc__)
+        else:
+            module.main(arguments)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1

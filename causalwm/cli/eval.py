@@ -9,42 +9,29 @@ Scores a run's last checkpoint on fresh episodes, with learning off, and writes 
   device=auto    auto, cpu or cuda
   compile=auto   auto, true or false"""
 
+from causalwm.cli.keys import RunKeys
 from rltrace.core.errors import UserError
-from rltrace.core.settings import Count, Settings, Whole
+from rltrace.core.settings import Count
 
 
-class Evaluation(Settings):
-    run: str
+class Evaluation(RunKeys):
     episodes: Count = 10
-    greedy: bool = False
     video: str = "false"
-    member: Whole | None = None
-    device: str = "auto"
-    compile: str = "auto"
 
 
 def main(arguments: list[str]) -> None:
-    if {"-h", "--help"} & set(arguments):
-        print(__doc__)
-        return
-    if bare := [argument for argument in arguments if "=" not in argument]:
-        raise UserError(f"{bare[0]}: expected key=value, as in run=runs/hopper.")
-    given = Evaluation.from_config(dict(argument.split("=", 1) for argument in arguments))
+    given = Evaluation.parse(arguments)
     filming = given.video.lower() != "false"
     if given.member is not None and not filming:
         raise UserError("member: it chooses whose video is saved. Add video=true.")
 
     from rltrace.core.results import write_csv
-    from rltrace.core.runner import load
 
-    choice = {"true": True, "false": False}.get(given.compile.lower(), given.compile)
-    run = load(given.run, device=given.device, compile=choice)
-    for stage in run.algorithm.stages:
-        if (done := stage.progress()) < stage.total:
-            print(f"This run is unfinished: {int(done):,} of {stage.total:,} {stage.unit}.")
+    run = given.open()
     if filming:  # first, so that a refusal comes at once
         video = run.folder.path / "eval.gif" if given.video.lower() == "true" else given.video
-        print(f"Video of member {run.record(video, given.member, given.greedy)}: {video}")
+        run.record(video, member := run.member(given.member), given.greedy)
+        print(f"Video of member {member}: {video}")
     results = run.evaluate(given.episodes, given.greedy)
     write_csv(path := run.folder.path / "eval.csv", results.rows())
     print(f"{results.table()}\n\nResults: {path}")

@@ -1,12 +1,17 @@
 """usage: tracewm list
 
-Shows what algo=, env= and experiment= accept."""
+Shows what algo=, env=, dataset= and experiment= accept."""
 
 from importlib.resources import files
 
 from rltrace.core.errors import UserError
 
-GROUPS = {"algo": "Algorithms", "env": "Environments", "experiment": "Experiments"}
+GROUPS = {
+    "algo": "Algorithms",
+    "env": "Environments",
+    "dataset": "Data sets",
+    "experiment": "Experiments",
+}
 
 
 def options(group: str) -> dict[str, str]:
@@ -21,9 +26,6 @@ def options(group: str) -> dict[str, str]:
 
 
 def main(arguments: list[str]) -> None:
-    if {"-h", "--help"} & set(arguments):
-        print(__doc__)
-        return
     if arguments:
         raise UserError(f"{arguments[0]}: tracewm list takes no arguments.")
     sections = [

@@ -49,6 +49,8 @@ def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
         return f"{key}: a new entry needs a plus, as in +{key}=..."
     if key == "env.id":
         return "env.id: this env takes no id. Add env=gym, env=dmc or env=minatar."
+    if key.startswith("dataset.") and cause.key == "dataset":
+        return f"{key}: choose a data set first, with dataset=file or dataset=random."
     parent = cause.parent_node
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from rltrace.core.population import Population
 from rltrace.core.settings import Fraction
 from rltrace.envs.base import Spec, Transition
-from rltrace.online import Agent, Control, Traced, TracedControl, ValueAgent, ValueRecipe
-from rltrace.online.policies import OffPolicy
+from rltrace.online import Agent, Control, OffPolicy, Traced, TracedControl, ValueAgent, ValueRecipe
 from rltrace.online.values import LINEAR, Function
 from rltrace.optim import TDLambda, Trace, TrueOnlineTDLambda
 from rltrace.returns import bootstrap

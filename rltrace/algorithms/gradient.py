@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from rltrace.core.population import Population
 from rltrace.core.settings import Fraction, Rate
 from rltrace.envs.base import Spec, Transition
-from rltrace.online import Agent, ValueAgent, ValueRecipe
-from rltrace.online.policies import OffPolicy
+from rltrace.online import Agent, OffPolicy, ValueAgent, ValueRecipe
 from rltrace.online.values import LINEAR, Function
 from rltrace.optim import GTDLambda
 from rltrace.returns import bootstrap

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 
 from rltrace.core.population import Population, assign
 from rltrace.envs.base import Spec, Transition
-from rltrace.online import Agent
+from rltrace.online import Agent, OffPolicy
 from rltrace.online.exploring import Exploring, QAgent
-from rltrace.online.policies import OffPolicy, RandomPolicy, best, taken
+from rltrace.online.policies import RandomPolicy, best, taken
 from rltrace.online.streaming import Role, StreamAgent, StreamRecipe, watched
 from rltrace.returns import bootstrap
 
@@ -51,7 +51,7 @@ class Predictor(StreamAgent):
 
     def __init__(self, recipe: StreamTD, spec: Spec, population: Population) -> None:
         super().__init__(recipe, spec, population)
-        self.random = RandomPolicy(recipe, spec, population)
+        self.random = RandomPolicy(spec, population, recipe.target)
         (self.v,) = self.add_networks(v=1)
         self.optimizer = self.add_optimizer(self.v)
 

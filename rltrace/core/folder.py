@@ -17,7 +17,13 @@ from filelock import FileLock, Timeout
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job
 
-MAY_CHANGE = ("device", "compile", "threads", "checkpoint_seconds")
+MAY_CHANGE = (
+    "device",
+    "compile",
+    "threads",
+    "checkpoint_seconds",
+    "dataset.path",
+)  # its hash may not
 MAY_GROW = ("steps", "episodes")
 PACKAGES = ("tracewm", "torch", "numpy", "gymnasium")
 

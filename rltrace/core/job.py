@@ -55,6 +55,9 @@ class Algorithm(Protocol):
     def record(self, path: Path, member: int, greedy: bool) -> None:
         """Save a video of a member's first episode of that evaluation."""
 
+    def collect(self, steps: int, member: int, greedy: bool) -> Any:
+        """A member's transitions on fresh episodes, as a `rltrace.envs.logged.Log`."""
+
     def state_dict(self) -> dict[str, Any]: ...
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> Any: ...
@@ -81,10 +84,11 @@ def _compile(value: Any) -> Compile:
 
 
 class Job(Settings):
-    """An algorithm in an environment, for a population of settings × seeds."""
+    """An algorithm in an environment or on a data set, for a population of settings × seeds."""
 
     algo: InstanceOf[Recipe]
-    env: InstanceOf[Settings]
+    env: InstanceOf[Settings] | None = None
+    dataset: InstanceOf[Settings] | None = None
     steps: Count | None = None
     episodes: Count | None = None
     seed: Whole = 0

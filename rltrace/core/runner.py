@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -41,22 +42,28 @@ class Run:
         with _threads(self.job.threads):
             return Results(self.job.population(), self.algorithm.evaluate(episodes, greedy))
 
-    def record(self, path: str | Path, member: int | None = None, greedy: bool = False) -> int:
-        """Save one episode as a .gif or .mp4 file, and return whose it is.
-
-        `member` is a row of results.csv, from 0; by default the first of the best setting.
-        """
-        results = self.results
-        if member is None:
-            lost = results.metrics["diverged"].view(-1, self.job.seeds)[
-                best := results.ranking()[0]
-            ]
-            member = int(best * self.job.seeds + lost.argmin().item())
-        if not 0 <= member < results.population.size:
-            raise UserError(f"member={member}: expected 0 to {results.population.size - 1}.")
+    def record(self, path: str | Path, member: int | None = None, greedy: bool = False) -> None:
+        """Save one episode as a .gif or .mp4 file."""
         with _threads(self.job.threads):
-            self.algorithm.record(Path(path).expanduser(), member, greedy)
-        return member
+            self.algorithm.record(Path(path).expanduser(), self.member(member), greedy)
+
+    def collect(self, steps: int, member: int | None = None, greedy: bool = False) -> Any:
+        """Transitions of the policy on fresh episodes, as a `rltrace.envs.logged.Log`."""
+        with _threads(self.job.threads):
+            return self.algorithm.collect(steps, self.member(member), greedy)
+
+    def member(self, row: int | None = None) -> int:
+        """A row of results.csv, from 0, that has a policy. By default the best setting's first."""
+        results = self.results
+        lost = results.metrics["diverged"]
+        if row is None:
+            first = int(results.ranking()[0]) * self.job.seeds
+            row = first + int(lost[first : first + self.job.seeds].argmin())
+        if not 0 <= row < len(lost):
+            raise UserError(f"member={row}: expected 0 to {len(lost) - 1}.")
+        if lost[row]:
+            raise UserError(f"member={row}: it diverged, so it has no policy.")
+        return row
 
 
 def train(job: Job, out: str | Path | None = None) -> Run:

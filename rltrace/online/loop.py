@@ -10,7 +10,7 @@ from rltrace.core.blocks import Blocks, block_size
 from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
-from rltrace.envs.base import Environment, Spec
+from rltrace.envs.base import Batch, Spec
 from rltrace.online.agent import Agent
 from rltrace.online.measures import Measure
 from rltrace.online.scores import Scores
@@ -38,13 +38,13 @@ class Loop(nn.Module):
         name: str,
         job: Job,
         population: Population,
+        env: Batch,
         agent: Agent,
         measures: Mapping[str, Measure],
     ) -> None:
         super().__init__()
-        assert isinstance(job.env, Environment)
         self.name, self.agent, self.measures = name, agent, nn.ModuleDict(measures)
-        self.env = job.env.batch(population, name)
+        self.env = env
         self.unit, self.total = "steps" if job.steps else "episodes", job.steps or job.episodes or 1
         self.scores = Scores(population, self.total, list(measures))
         budget = torch.tensor([job.steps or NEVER, job.episodes or NEVER], device=population.device)
@@ -108,6 +108,11 @@ class Loop(nn.Module):
             self.agent.begin(self.env.obs)
             self.scores.forget(torch.ones_like(self.ended))
             self.ended.zero_()
+        self._update_running()
+
+    def run_only(self, members: Tensor | int) -> None:
+        """Stop all the others, before the first step."""
+        self.diverged.fill_(True)[members] = False
         self._update_running()
 
     def prepare(self) -> None:

@@ -20,10 +20,9 @@ class Measure(nn.Module):
 class RMSError(Measure):
     """Root mean square error over the states, against the true values."""
 
-    def __init__(
-        self, env: Tabular, gamma: Tensor, target: Sequence[float] | None, agent: Agent
-    ) -> None:
+    def __init__(self, env: Tabular, target: Sequence[float] | None, agent: Agent) -> None:
         super().__init__()
+        gamma = agent.get_buffer("gamma")
         discounts, which = gamma.unique(return_inverse=True)
         states, values = zip(*(env.true_values(g, target) for g in discounts.tolist()), strict=True)
         self.states, self.estimate = states[0].to(gamma.device, torch.int32), agent.value
@@ -41,9 +40,12 @@ class ReturnError(Measure):
     e_t, so it is enough to keep Σe², Σγ^{k−t}e and Σγ^{2(k−t)}.
     """
 
-    def __init__(self, population: Population, gamma: Tensor, agent: Agent) -> None:
+    def __init__(self, population: Population, agent: Agent) -> None:
         super().__init__()
-        self.gamma, self.estimate = nn.Buffer(gamma.double(), persistent=False), agent.value
+        self.gamma = nn.Buffer(
+            agent.get_buffer("gamma").to(torch.float64, copy=True), persistent=False
+        )
+        self.estimate = agent.value
         self.sums = nn.Buffer(population.zeros(4, dtype=torch.float64))  # those three, and Σ1
         self.over = nn.Buffer(population.zeros(dtype=torch.bool))
 

@@ -1,11 +1,9 @@
 """Policies: fixed ones for prediction, and ε-greedy ones over action values q, (P, A)."""
 
-import math
-from typing import Annotated, Self
+from collections.abc import Sequence
 
 import torch
 from gymnasium.spaces import Box, Discrete, flatdim
-from pydantic import Field
 from torch import Tensor, nn
 
 from rltrace.core.accelerate import stored
@@ -13,33 +11,17 @@ from rltrace.core.errors import UserError
 from rltrace.core.population import Population
 from rltrace.envs.base import Spec
 from rltrace.nn import one_hot
-from rltrace.online.training import OnlineRecipe
-
-
-class OffPolicy(OnlineRecipe):
-    """Prediction for the policy `target`, a probability for each action, while acting at random."""
-
-    target: tuple[Annotated[float, Field(ge=0)], ...] | None = None
-
-    def suited_to(self, spec: Spec) -> Self:
-        if self.target is not None:
-            if not isinstance(spec.actions, Discrete):
-                raise UserError("algo.target: a target policy needs discrete actions.")
-            if len(self.target) != spec.actions.n or not math.isclose(sum(self.target), 1):
-                raise UserError(
-                    f"algo.target={list(self.target)}: expected {spec.actions.n} probabilities, "
-                    "one for each action, that sum to 1."
-                )
-        return super().suited_to(spec).filled(target=spec.target)
+from rltrace.online.agent import Agent
 
 
 class RandomPolicy(nn.Module):
-    """Uniform actions, and their importance ratios to a recipe's target policy."""
+    """Uniform actions, and their importance ratios to a target policy."""
 
-    def __init__(self, recipe: OnlineRecipe, spec: Spec, population: Population) -> None:
+    def __init__(
+        self, spec: Spec, population: Population, target: Sequence[float] | None = None
+    ) -> None:
         super().__init__()
         self.space, tensor = spec.actions, population.zeros().new_tensor
-        target = recipe.target if isinstance(recipe, OffPolicy) else None
         self.ratios = None if target is None else len(target) * tensor(target)
         if isinstance(self.space, Box):
             if not self.space.is_bounded():
@@ -57,6 +39,17 @@ class RandomPolicy(nn.Module):
     def ratio(self, action: Tensor) -> Tensor | None:
         """ρ = π(A)/b(A), or None on-policy."""
         return None if self.ratios is None else taken(self.ratios, action)
+
+
+class RandomAgent(Agent):
+    """Only acts."""
+
+    def __init__(self, spec: Spec, population: Population) -> None:
+        super().__init__(population)
+        self.random = RandomPolicy(spec, population)
+
+    def policy(self, obs: Tensor, step: Tensor, greedy: bool = False) -> Tensor:
+        return self.random(step)
 
 
 def needs_discrete_actions(spec: Spec) -> None:

@@ -14,7 +14,7 @@ from rltrace.core.settings import Count, Fraction, Rate, Whole
 from rltrace.envs.base import Spec, Transition
 from rltrace.nn import MLP, Conv, Encoder, RunningMoments, sparsify
 from rltrace.online.agent import Agent
-from rltrace.online.training import OnlineRecipe
+from rltrace.online.recipe import OnlineRecipe
 from rltrace.optim import AdaptiveObGD, BoundedTDLambda, IntentionalTDLambda, ObGD, TDLambda
 
 Role = Literal["v", "q", "actor"]  # what a network learns

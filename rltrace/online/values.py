@@ -16,7 +16,7 @@ from rltrace.nn import MLP, Encoder, Features, Table, Tiles
 from rltrace.nn.layers import bounded
 from rltrace.online.agent import Agent
 from rltrace.online.policies import RandomPolicy, epsilon_greedy, needs_discrete_actions, taken
-from rltrace.online.training import OnlineRecipe
+from rltrace.online.recipe import OnlineRecipe
 from rltrace.optim import Trace
 
 Function = Literal["table", "tiles", "linear", "mlp"]
@@ -37,6 +37,9 @@ class ValueRecipe(OnlineRecipe):
     tilings: Count = 8
     tiles: Count = 8
     hidden: tuple[Count, ...] = (64, 64)
+
+    def predicts(self) -> bool:
+        return not isinstance(self, Control)
 
     def functions(self) -> tuple[Function, ...]:
         """The value functions that this algorithm allows, in order of preference."""
@@ -133,7 +136,7 @@ class ValueAgent(Agent):
 
     def __init__(self, recipe: ValueRecipe, spec: Spec, population: Population) -> None:
         super().__init__(population)
-        self.predicts = not isinstance(recipe, Control)
+        self.predicts = recipe.predicts()
         self.columns = 1 if self.predicts else flatdim(spec.actions)
         self.network = recipe.network(spec, self.columns, population)
         self.lr = nn.Buffer(recipe.step_size("lr", population))
@@ -144,7 +147,7 @@ class ValueAgent(Agent):
             self.planned = nn.Buffer(population.zeros(dtype=torch.int32))  # A′, or −1 for none
             self.script = self.planned.new_tensor([*recipe.script, -1])
         else:
-            self.random = RandomPolicy(recipe, spec, population)
+            self.random = RandomPolicy(spec, population, recipe.target_policy())
 
     def begin(self, obs: Tensor) -> None:
         super().begin(obs)

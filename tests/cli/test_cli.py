@@ -104,6 +104,11 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("algo=expected_sarsa algo.epsilon=0 algo.target_epsilon=0.1", ["algo.epsilon above 0"]),
         ("env=dmc env.id=cheetah-walk", ["env.id=cheetah-walk", "Did you mean cheetah-run?"]),
         ("env=minatar env.id=pong", ["env.id=pong", "breakout"]),
+        ("env=null", ["env", "tracewm list"]),
+        ("algo=stream_q dataset=random", ["dataset", "algo=stream_td"]),
+        ("dataset=file", ["dataset.path is required"]),
+        ("dataset=file dataset.path=log.npz", ["log.npz", "no such file"]),
+        ("dataset.path=log.npz", ["dataset.path", "dataset=file"]),
         ("-m algo.lam=2,3", ["algo.lam=2", "algo.lam=3"]),
     ],
 )
@@ -217,7 +222,14 @@ def test_a_users_config_dir_adds_options(tracewm):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["list"], ["--help"], ["train", "--help"], ["eval", "--help"], ["train", "--cfg", "job"]],
+    [
+        ["list"],
+        ["--help"],
+        ["train", "--help"],
+        ["eval", "--help"],
+        ["collect", "--help"],
+        ["train", "--cfg", "job"],
+    ],
 )
 def test_light_commands_do_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "causalwm.cli", *arguments]

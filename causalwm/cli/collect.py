@@ -1,0 +1,37 @@
+"""usage: tracewm collect run=FOLDER output=FILE.npz [key=value ...]
+
+Plays a run's last checkpoint, with learning off, and saves the transitions as a data set.
+
+  steps=10000    how many
+  member=N       whose policy: a row of results.csv, from 0; by default the best setting's first
+  greedy=false   true takes the best or the mean action instead of sampling
+  device=auto    auto, cpu or cuda
+  compile=auto   auto, true or false"""
+
+from pathlib import Path
+
+from causalwm.cli.keys import RunKeys
+from rltrace.core.errors import UserError
+from rltrace.core.settings import Count
+
+
+class Collection(RunKeys):
+    output: str
+    steps: Count = 10_000
+
+
+def main(arguments: list[str]) -> None:
+    given = Collection.parse(arguments)
+    output = Path(given.output).expanduser()
+    if output.suffix.lower() != ".npz" or not output.parent.is_dir():
+        raise UserError(f"output={output}: expected a .npz file in a folder that exists.")
+    if output.exists():
+        raise UserError(f"output={output} exists. Remove it, or choose another name.")
+
+    from causalwm.data import Dataset
+
+    run = given.open()
+    member = run.member(given.member)
+    data = Dataset(**vars(run.collect(given.steps, member, given.greedy)))
+    data.save(output)
+    print(f"{len(data):,} steps of member {member}, in {data.ends().sum():,} episodes: {output}")

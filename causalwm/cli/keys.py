@@ -1,0 +1,33 @@
+"""The key=value arguments of the verbs that open a run."""
+
+from typing import TYPE_CHECKING, Self
+
+from rltrace.core.errors import UserError
+from rltrace.core.settings import Settings, Whole
+
+if TYPE_CHECKING:
+    from rltrace.core.runner import Run
+
+
+class RunKeys(Settings):
+    run: str
+    greedy: bool = False
+    member: Whole | None = None
+    device: str = "auto"
+    compile: str = "auto"
+
+    @classmethod
+    def parse(cls, arguments: list[str]) -> Self:
+        if bare := [argument for argument in arguments if "=" not in argument]:
+            raise UserError(f"{bare[0]}: expected key=value, as in run=runs/hopper.")
+        return cls.from_config(dict(argument.split("=", 1) for argument in arguments))
+
+    def open(self) -> "Run":
+        from rltrace.core.runner import load  # imports torch, so not before it is needed
+
+        choice = {"true": True, "false": False}.get(self.compile.lower(), self.compile)
+        run = load(self.run, device=self.device, compile=choice)
+        for stage in run.algorithm.stages:
+            if (done := stage.progress()) < stage.total:
+                print(f"This run is unfinished: {int(done):,} of {stage.total:,} {stage.unit}.")
+        return run

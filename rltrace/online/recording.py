@@ -1,0 +1,77 @@
+"""Play a policy, and keep its transitions."""
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from rltrace.core.errors import UserError
+from rltrace.core.job import Job
+from rltrace.core.population import Population
+from rltrace.envs.base import Environment, Spec, Transition, zeros_in
+from rltrace.envs.logged import Log
+from rltrace.online.agent import Agent, Frozen
+from rltrace.online.loop import BURST, BURSTS, Loop
+
+ROWS = BURST * BURSTS  # the steps in one advance of a loop
+
+
+class Recorder(Frozen):
+    """Holds the latest transitions in a ring, whose extra slot takes idle members' writes."""
+
+    def __init__(self, population: Population, spec: Spec, agent: Agent, greedy: bool) -> None:
+        super().__init__(population, agent, greedy)
+        state, action = (zeros_in(space, population, ROWS + 1) for space in spec[:2])
+        reward, flag = population.zeros(ROWS + 1), population.zeros(ROWS + 1, dtype=torch.bool)
+        for name, like in zip(
+            Transition._fields, [state, action, reward, state, flag, flag], strict=False
+        ):
+            self.register_buffer(name, like.clone())
+
+    def rings(self) -> list[Tensor]:
+        return [self.get_buffer(name) for name in Transition._fields[:6]]
+
+    def learn(self, t: Transition, step: Tensor) -> Tensor:
+        members = torch.arange(len(step), device=step.device)
+        for ring, x in zip(self.rings(), t, strict=False):
+            ring[members, torch.where(t.active, (step - 1) % ROWS, ROWS)] = x.to(ring)
+        return t.reward
+
+
+def collect(
+    job: Job,
+    population: Population,
+    agent: Agent,
+    steps: int,
+    member: int = 0,
+    greedy: bool = False,
+) -> Log:
+    """`steps` transitions of one member in the job's environment, with learning off."""
+    assert isinstance(job.env, Environment)
+    env = job.env.batch(population, "collect")
+    recorder = Recorder(population, env.spec, agent, greedy)
+    loop = Loop(
+        "collect",
+        job.model_copy(update={"steps": steps, "episodes": None}),
+        population,
+        env,
+        recorder,
+        {},
+    )
+    loop.run_only(member)
+    loop.prepare()
+    parts, done = [], 0
+    while done < steps:
+        loop.advance()
+        if loop.diverged[member]:
+            raise UserError(f"A reward or an action was not finite, at step {env.steps[member]:,}.")
+        slots = torch.arange(done, done := int(env.steps[member])) % ROWS
+        parts.append([ring[member, slots].cpu().numpy() for ring in recorder.rings()])
+    states, actions, rewards, after, terminated, ended = map(
+        np.concatenate, zip(*parts, strict=True)
+    )
+    ended[-1], (state_space, space) = True, env.spec[:2]
+    if isinstance(space, Box):
+        actions = actions.clip(space.low, space.high)  # as the environment got them
+    states, actions, after = (x.reshape(steps, -1) for x in (states, actions, after))
+    return Log(states, actions, rewards, after, terminated, ended & ~terminated, state_space, space)
