@@ -28,7 +28,12 @@ EXTRA = {
     "stored steps in gym": ["algo=n_step_sarsa", "env=gym", "env.id=CartPole-v1"],
     "logged": ["algo=n_step_td", "env=cartpole", "dataset=random", "dataset.size=70"],
     "images": ["algo=stream_q", "env=minatar", "env.id=breakout", "algo.optimizer=obgd"],
-    "dm_control": [*CHEETAH, "env.max_steps=40", "algo.optimizer=adaptive_obgd"],
+    "dm_control": [
+        *CHEETAH,
+        "env.max_steps=40",
+        "algo.optimizer=adaptive_obgd",
+        "algo.decay_steps=70",
+    ],
     "pendulum": [
         "algo=stream_ac",
         "env=pendulum",

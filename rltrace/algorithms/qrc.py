@@ -62,7 +62,7 @@ class Corrected(QAgent):
         self.h_trace.zero_()
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
-        s, reward, next_s = self.observe(t)
+        s, reward, next_s = self.observe(t, step)
         q, next_q = self.q(s), self.q(next_s)  # (P, A)
         value, h = taken(q, t.action), taken(self.h(s), t.action)
         future = bootstrap(torch.zeros_like(reward), t.discount(self.gamma), next_q.amax(-1))

@@ -60,7 +60,7 @@ class ActorCritic(StreamAgent):
         return output.argmax(-1).int()
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
-        s, reward, next_s = self.observe(t)
+        s, reward, next_s = self.observe(t, step)
         value = self.critic(s)[:, 0]  # (P,)
         with torch.no_grad():
             delta = bootstrap(reward, t.discount(self.gamma), self.critic(next_s)[:, 0]) - value

@@ -62,7 +62,7 @@ class Predictor(StreamAgent):
         return self.random(step)
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
-        s, reward, next_s = self.observe(t)
+        s, reward, next_s = self.observe(t, step)
         value = self.v(s)[:, 0]  # (P,)
         with torch.no_grad():
             delta = bootstrap(reward, t.discount(self.gamma), self.v(next_s)[:, 0]) - value
@@ -78,7 +78,7 @@ class QLearner(QAgent):
         self.optimizer = self.add_optimizer(self.q)
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
-        s, reward, next_s = self.observe(t)
+        s, reward, next_s = self.observe(t, step)
         q = self.q(s)  # (P, A)
         value = taken(q, t.action)
         with torch.no_grad():
@@ -104,7 +104,7 @@ class SarsaLearner(QAgent):
         return torch.where(self.planned < 0, self.policy(obs, step), self.planned)
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
-        s, reward, next_s = self.observe(t)
+        s, reward, next_s = self.observe(t, step)
         value = taken(self.q(s), t.action)
         with torch.no_grad():
             next_q = self.q(next_s)

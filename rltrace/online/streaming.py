@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population, assign, per_member
-from rltrace.core.settings import Count, Fraction, Rate, Whole
+from rltrace.core.settings import Count, Fraction, Rate, Steps, Whole
 from rltrace.envs.base import Spec, Transition
 from rltrace.nn import MLP, Conv, Encoder, RunningMoments, sparsify
 from rltrace.online.agent import Agent
@@ -18,6 +18,8 @@ from rltrace.online.recipe import OnlineRecipe
 from rltrace.optim import AdaptiveObGD, BoundedTDLambda, IntentionalTDLambda, ObGD, TDLambda
 
 Role = Literal["v", "q", "actor"]  # what a network learns
+
+LAST_LR = 0.05  # the share of a step size that a decay leaves
 
 # Each optimizer, with its authors' step sizes for v, q and an actor.
 OPTIMIZERS = {
@@ -46,11 +48,15 @@ class DeepRecipe(OnlineRecipe):
 
 
 class StreamRecipe(DeepRecipe):
-    """The choice of step rule, which brings its authors' step sizes and initialisation."""
+    """The choice of step rule, which brings its authors' step sizes and initialisation.
+
+    With `decay_steps`, each step size falls linearly to a twentieth over that many steps.
+    """
 
     optimizer: Literal["bounded", "obgd", "adaptive_obgd", "intentional"] = "bounded"
     lr: Rate | None = None
     kappa: Rate | None = None
+    decay_steps: Steps | None = None
 
     def roles(self) -> dict[str, Role]:
         """The prefix of each network's `lr` and `kappa` keys, and what that network learns."""
@@ -81,6 +87,7 @@ class StreamAgent(Agent):
         self.obs_moments = RunningMoments(population, self.encoder.size)
         self.return_moments = RunningMoments(population)
         self.discounted = nn.Buffer(population.zeros())  # u ← γu + R
+        self.decaying: list[str] = []  # the prefixes of the step sizes that fall
 
     def number(self, key: str) -> Tensor:
         """A sweepable key as a buffer, (P,)."""
@@ -106,6 +113,10 @@ class StreamAgent(Agent):
         for key in keys:
             self.register_buffer(prefix + key, self.number(prefix + key))
         options: dict = {key: self.get_buffer(prefix + key) for key in keys}
+        if recipe.decay_steps:
+            self.decay_steps, options["lr"] = self.number("decay_steps"), options["lr"].clone()
+            self.register_buffer(f"{prefix}lr_now", options["lr"], persistent=False)
+            self.decaying.append(prefix)
         if recipe.optimizer == "intentional":
             options["normalise"] = recipe.roles()[prefix] == "actor"
         options |= {"gamma": self.gamma, "lam": self.lam, "members": self.population.size}
@@ -123,8 +134,11 @@ class StreamAgent(Agent):
         """A network's estimate in the units of the rewards."""
         return value * per_member(self.return_moments.std(), value)
 
-    def observe(self, t: Transition) -> tuple[Tensor, Tensor, Tensor]:
-        """Add a transition to the running moments. Returns s, the scaled reward, and s′."""
+    def observe(self, t: Transition, step: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Advance the schedule and the running moments. Returns s, the scaled reward, and s′."""
+        for prefix in self.decaying:
+            share = 1 - (1 - LAST_LR) * (step / self.decay_steps).clamp(max=1)
+            self.get_buffer(f"{prefix}lr_now").copy_(share * self.get_buffer(f"{prefix}lr"))
         s = self.standardise(t.obs)  # as it was acted on: the moments have not moved since
         self.obs_moments.update(self.encoder(t.next_obs), t.active)
         next_s = self.standardise(t.next_obs)

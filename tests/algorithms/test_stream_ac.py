@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from helpers import build, run, transitions
 from torch.distributions import Normal
@@ -8,9 +9,12 @@ from rltrace.algorithms import StreamAC
 from rltrace.envs import Gym, Pendulum
 
 
-def test_it_matches_a_plain_loop_across_time_limits():
+@pytest.mark.parametrize("decay", [None, 12])
+def test_it_matches_a_plain_loop_across_time_limits(decay):
     env = Gym(id="Hopper-v5", max_steps=7)
-    training = build(StreamAC(hidden=(8,), sparsity=0.5), env, steps=20, dtype="float64")
+    training = build(
+        StreamAC(hidden=(8,), sparsity=0.5, decay_steps=decay), env, steps=20, dtype="float64"
+    )
     agent = training.agent
     nets = [
         [w[0].detach().clone().requires_grad_() for w in net.parameters()]
@@ -32,7 +36,8 @@ def test_it_matches_a_plain_loop_across_time_limits():
     weights, rates = nets[0] + nets[1], [1e-4] * 4 + [2e-4] * 4
     traces, peaks = ([torch.zeros_like(w) for w in weights] for _ in range(2))
     s = observe(steps[0].obs)
-    for t in steps:
+    for count, t in enumerate(steps, 1):
+        share = np.interp(count, [0, decay], [1, 0.05]) if decay else 1
         next_s, u = observe(t.next_obs), 0.99 * u + t.reward.item()
         returns.append(u)
         value = forward(nets[1], s)[0]
@@ -48,7 +53,7 @@ def test_it_matches_a_plain_loop_across_time_limits():
         for w, g, z, peak, lr in zip(weights, gradients, traces, peaks, rates, strict=True):
             z.mul_(0.99 * 0.8).add_(g)
             peak.copy_(torch.maximum(0.99995 * peak, (delta * z).abs()))
-            w.data += lr * delta * z / (peak + 1e-8)
+            w.data += share * lr * delta * z / (peak + 1e-8)
             z.mul_(~t.done)
         s, u = (observe(t.start_obs), 0) if t.done else (next_s, u)
     assert sum(t.done for t in steps) == 2
