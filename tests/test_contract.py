@@ -156,7 +156,7 @@ def assert_same_run(first, second):
     ("case", "compiled"), [*((case, False) for case in CASES), ("mujoco", True)]
 )
 def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
-    job = job_for(case, f"compile={compiled}")
+    job = job_for(case, *(["compile=true", "dtype=float64"] if compiled else []))
     runner.train(job, tmp_path / "unbroken")
 
     processes = multiprocessing.get_context("forkserver")
@@ -198,8 +198,8 @@ def test_an_extended_run_ends_as_the_longer_one(case, tmp_path):
 
 @pytest.mark.parametrize("case", ["mujoco", "tiles"])
 def test_device_and_compile_may_change_on_resuming(case, tmp_path):
-    whole = trained(job_for(case, "dtype=float64", "steps=90"))
-    first = job_for(case, "dtype=float64", "steps=40", f"device={DEVICES[-1]}", "compile=true")
-    runner.train(first, tmp_path)
-    resumed = runner.train(job_for(case, "dtype=float64", "steps=90"), tmp_path)
+    whole = trained(job_for(case, "dtype=float64"))
+    runner.train(job_for(case, "dtype=float64", "steps=40"), tmp_path)
+    rest = job_for(case, "dtype=float64", f"device={DEVICES[-1]}", "compile=true")
+    resumed = runner.train(rest, tmp_path)
     assert_same(resumed.results.metrics, whole.results(), 1e-6)

@@ -14,6 +14,7 @@ from rltrace.online.agent import Agent, Frozen
 from rltrace.online.loop import BURST, BURSTS, Loop
 
 ROWS = BURST * BURSTS  # the steps in one advance of a loop
+KEPT = ("obs", "action", "reward", "next_obs", "terminated", "done")
 
 
 class Recorder(Frozen):
@@ -21,20 +22,17 @@ class Recorder(Frozen):
 
     def __init__(self, population: Population, spec: Spec, agent: Agent, greedy: bool) -> None:
         super().__init__(population, agent, greedy)
-        state, action = (zeros_in(space, population, ROWS + 1) for space in spec[:2])
-        reward, flag = population.zeros(ROWS + 1), population.zeros(ROWS + 1, dtype=torch.bool)
-        for name, like in zip(
-            Transition._fields, [state, action, reward, state, flag, flag], strict=False
-        ):
-            self.register_buffer(name, like.clone())
-
-    def rings(self) -> list[Tensor]:
-        return [self.get_buffer(name) for name in Transition._fields[:6]]
+        spaces = {"obs": spec.observations, "action": spec.actions, "next_obs": spec.observations}
+        for name, space in spaces.items():
+            self.register_buffer(name, zeros_in(space, population, ROWS + 1))
+        for name, dtype in (("reward", None), ("terminated", torch.bool), ("done", torch.bool)):
+            self.register_buffer(name, population.zeros(ROWS + 1, dtype=dtype))
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
         members = torch.arange(len(step), device=step.device)
-        for ring, x in zip(self.rings(), t, strict=False):
-            ring[members, torch.where(t.active, (step - 1) % ROWS, ROWS)] = x.to(ring)
+        slot = torch.where(t.active, (step - 1) % ROWS, ROWS)
+        for name in KEPT:
+            self.get_buffer(name)[members, slot] = getattr(t, name)
         return t.reward
 
 
@@ -50,14 +48,8 @@ def collect(
     assert isinstance(job.env, Environment)
     env = job.env.batch(population, "collect")
     recorder = Recorder(population, env.spec, agent, greedy)
-    loop = Loop(
-        "collect",
-        job.model_copy(update={"steps": steps, "episodes": None}),
-        population,
-        env,
-        recorder,
-        {},
-    )
+    job = job.model_copy(update={"steps": steps, "episodes": None})
+    loop = Loop("collect", job, population, env, recorder, {})
     loop.run_only(member)
     loop.prepare()
     parts, done = [], 0
@@ -66,11 +58,11 @@ def collect(
         if loop.diverged[member]:
             raise UserError(f"A reward or an action was not finite, at step {env.steps[member]:,}.")
         slots = torch.arange(done, done := int(env.steps[member])) % ROWS
-        parts.append([ring[member, slots].cpu().numpy() for ring in recorder.rings()])
-    states, actions, rewards, after, terminated, ended = map(
-        np.concatenate, zip(*parts, strict=True)
-    )
-    ended[-1], (state_space, space) = True, env.spec[:2]
+        parts.append([recorder.get_buffer(name)[member, slots].cpu().numpy() for name in KEPT])
+    columns = map(np.concatenate, zip(*parts, strict=True))
+    states, actions, rewards, after, terminated, ended = columns
+    ended[-1] = True
+    state_space, space = env.spec.observations, env.spec.actions
     if isinstance(space, Box):
         actions = actions.clip(space.low, space.high)  # as the environment got them
     states, actions, after = (x.reshape(steps, -1) for x in (states, actions, after))

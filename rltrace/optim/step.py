@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -27,6 +28,16 @@ class Rule:
     per_weight: tuple[str, ...] = ()  # in `Entry.state`, zeros like the parameter
     per_parameter: tuple[str, ...] = ()  # in `Entry.state`, a zero for each member
     per_learner: Mapping[str, float] = field(default_factory=dict)  # in `Step.state`: first values
+
+    @cached_property
+    def extras(self) -> range:
+        """How many it may be given."""
+        most = self.update.__code__.co_argcount - 1
+        return range(most - len(self.update.__defaults__ or ()), most + 1)
+
+    @property
+    def options(self) -> list[str]:
+        return list(self.update.__kwdefaults__ or ())
 
 
 class Entry(NamedTuple):

@@ -50,23 +50,24 @@ class TDLambda(Optimizer):
         **options: Number,
     ) -> None:
         self.rule, self.options, self.members = rule, options, members
-        self.known = list(rule.update.__kwdefaults__ or ())
         for key, value in options.items():
-            if key not in self.known:
-                raise TypeError(f"{key}: this rule's options are {', '.join(self.known) or 'none'}")
+            if key not in rule.options:
+                raise TypeError(
+                    f"{key}: this rule's options are {', '.join(rule.options) or 'none'}"
+                )
             self._check(key, value)
         lr = rule.lr if lr is None else lr
         super().__init__(params, {"lr": lr, "gamma": gamma, "lam": lam, "trace": trace})
 
     def __getstate__(self) -> dict[str, Any]:
-        ours = {key: getattr(self, key) for key in ("rule", "options", "members", "known")}
+        ours = {key: getattr(self, key) for key in ("rule", "options", "members")}
         return {**super().__getstate__(), **ours}
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         group = {**self.defaults, **param_group}
         if group["trace"] not in get_args(Trace):
             raise ValueError(f"trace={group['trace']!r}: choose from {', '.join(get_args(Trace))}")
-        if shared := [key for key in self.known if key in group]:
+        if shared := [key for key in self.rule.options if key in group]:
             raise ValueError(f"{shared[0]}: give it to the optimizer; groups cannot differ in it")
         for key in ("lr", "gamma", "lam"):
             self._check(key, group[key])
@@ -102,6 +103,11 @@ class TDLambda(Optimizer):
         A number that is not finite raises `FloatingPointError`, and nothing changes. With
         `members`, its member skips the step instead, and is true in the mask that is returned.
         """
+        if len(extras) not in self.rule.extras:
+            raise TypeError(
+                f"this rule takes {self.rule.extras.start} values after δ, not {len(extras)}; "
+                "done and the others go by keyword"
+            )
         named = {"gamma": gamma, "lam": lam, "rho": rho, "keep": keep, "interest": interest}
         given = {key: self._signal(key, x) for key, x in named.items() if x is not None}
         error = self._signal("delta", delta)
@@ -138,13 +144,10 @@ class TDLambda(Optimizer):
                 if not math.isfinite(x.item()) and (active is None or active):
                     raise FloatingPointError(f"{name} is {x.item()}, so nothing was learned")
             return active, None
-        wanted = (
-            self._first.new_ones(len(self._first), dtype=torch.bool) if active is None else active
-        )
-        active = wanted
+        wanted = active = self._signal("active", True, torch.bool) if active is None else active
         for x in numbers.values():
             active = active & x.isfinite()
-        return stored(active), wanted & ~active
+        return stored(active), (wanted & ~active).expand(len(self._first))
 
     def _advance(self, s: Step) -> None:
         """Fill in the step's entries, and bring their traces up to date in place."""

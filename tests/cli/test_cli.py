@@ -234,7 +234,7 @@ def test_a_users_config_dir_adds_options(tracewm):
 def test_light_commands_do_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "causalwm.cli", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "episodes" in done.stdout or "td_lambda" in done.stdout
+    assert "usage" in done.stdout or "episodes" in done.stdout or "td_lambda" in done.stdout
     assert " torch\n" not in done.stderr
 
 

@@ -176,6 +176,8 @@ def test_bad_arguments_are_named():
         TDLambda([w], 0.1).step(torch.ones(3))
     with pytest.raises(ValueError, match="emphatic"):
         TDLambda([w], 0.1).step(1.0, interest=2.0)
+    with pytest.raises(TypeError, match="by keyword"):
+        TDLambda([w], 0.1).step(1.0, True)
     with pytest.raises(TypeError, match="lr is required"):
         TDLambda([w])
     with pytest.raises(TypeError, match="options are kappa"):
