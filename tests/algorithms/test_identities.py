@@ -1,7 +1,5 @@
 """The agents, as the runner drives them, against each other and against plain loops."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -132,10 +130,11 @@ TABULAR = [
 ]
 
 
-@pytest.mark.parametrize("recipe", [*TABULAR, partial(algo.GTD, aux_lr=0.01)])
+@pytest.mark.parametrize("recipe", [*TABULAR, algo.GTD])
 def test_a_time_limit_is_not_a_terminal_state(recipe):
     def value(env):
-        return run(recipe(lr=0.3, gamma=0.9), env, episodes=100).results()["start_value"].item()
+        training = run(recipe(lr=0.3, gamma=0.9), env, episodes=200 if recipe is algo.GTD else 100)
+        return training.results()["start_value"].item()
 
     assert value(Gym(id="OneState-v0", max_steps=5)) == pytest.approx(10, abs=0.01)
     assert value(Gym(id="OneState-v0", max_steps=5, kwargs={"ends_after": 5})) < 4.1
