@@ -103,11 +103,12 @@ def load(path: str | Path, **changes: object) -> Run:
 
 def _with_first_schedule(job: Job, folder: RunFolder) -> Job:
     """A longer budget must not move a schedule that the run has already followed."""
-    keys = [key for key in job.algo.from_budget if getattr(job.algo, key) is None]
-    if not (keys and folder.config.is_file()):
+    keys = job.algo.from_budget
+    if any(getattr(job.algo, key) for key in keys) or not (keys and folder.config.is_file()):
         return job
     stored = flatten(folder.read_config())
-    algo = job.algo.model_copy(update={key: stored.get(f"algo.{key}") for key in keys})
+    first = {key: x for key in keys if isinstance(x := stored.get(f"algo.{key}"), int)}
+    algo = job.algo.model_copy(update=first)
     return job.model_copy(update={"algo": algo})
 
 

@@ -10,7 +10,7 @@ from rltrace.core.blocks import Blocks, block_size
 from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
-from rltrace.envs.base import Batch, Spec
+from rltrace.envs.base import Batch
 from rltrace.online.agent import Agent
 from rltrace.online.measures import Measure
 from rltrace.online.scores import Scores
@@ -19,11 +19,6 @@ DIVERGED = 1e6  # a value this many times the largest reward, or 1
 NEVER = 2**62
 BURST, BURSTS = 16, 16  # ticks between looks at who is running, and looks in one advance
 BLOCK_BYTES = {True: 2**20, False: 2**26}  # compiled steps want the cache, eager ones few calls
-
-
-def usual_steps(job: Job, spec: Spec) -> int:
-    """A member's budget in steps; an estimate, if it is given in episodes."""
-    return min(job.steps or NEVER, (job.episodes or NEVER) * spec.episode_steps)
 
 
 class Loop(nn.Module):
@@ -58,7 +53,7 @@ class Loop(nn.Module):
         agent.begin(self.env.obs)
         self.register_load_state_dict_post_hook(Loop._after_load)
 
-        usual = usual_steps(job, self.env.spec)
+        usual = min(job.steps or NEVER, (job.episodes or NEVER) * env.spec.episode_steps)
         ticks, self.late = usual * agent.ticks_per_step, usual * 3 // 2 + 5000
         size = sum(tensor.nbytes for tensor in self.state())
         tick_seconds = 6e-4 + 5e-7 * population.size + 3e-10 * size  # eager, roughly

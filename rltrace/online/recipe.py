@@ -39,7 +39,7 @@ class OnlineRecipe(Recipe):
         """These settings with every `None` filled in for a task; a `UserError` if none suit."""
         return self.filled(gamma=spec.gamma)
 
-    def fitted_to(self, job: Job, spec: Spec) -> Self:
+    def fitted_to(self, job: Job) -> Self:
         """These settings with the keys of `from_budget` filled in."""
         return self
 
@@ -65,7 +65,7 @@ class OnlineRecipe(Recipe):
         if job.steps is None and job.episodes is None:
             budget = {"episodes": spec.episodes} if spec.episodes else {"steps": steps}
             job = job.model_copy(update=budget)
-        algo = self.suited_to(spec).fitted_to(job, spec)
+        algo = self.suited_to(spec).fitted_to(job)
         if algo.target_policy() and isinstance(job.dataset, Source) and not job.dataset.uniform:
             raise UserError(
                 "algo.target: importance ratios need the logged actions' probabilities, which "

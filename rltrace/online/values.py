@@ -2,6 +2,7 @@
 
 from typing import Literal, Self
 
+import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete, flatdim
 from torch import Tensor, nn
@@ -115,7 +116,12 @@ class Traced(ValueRecipe):
         return suited.filled(trace="replacing" if suited.value in BINARY else "accumulating")
 
     def usual_lr(self, value: Function, spec: Spec) -> float:
-        emphasis = 30 if self.trace == "emphatic" else 1  # it grows along an episode
+        if self.trace != "emphatic":
+            return super().usual_lr(value, spec)
+        # The emphasis grows along an episode, to (1 − λ) times its discounted length.
+        gamma = np.max(spec.gamma if self.gamma is None else self.gamma)
+        horizon = 1 / max(1 - gamma, 1 / (spec.max_steps or 1000))
+        emphasis = 30 if value == "table" else max(30, float(horizon) / 5)
         return super().usual_lr(value, spec) / emphasis
 
     def functions(self) -> tuple[Function, ...]:

@@ -145,6 +145,15 @@ def test_exploration_falls_over_a_fifth_of_the_first_budget(tmp_path):
     assert shares == pytest.approx([0.5, 0.3, 0.1, 0.1], abs=0.03)
 
 
+def test_a_budget_of_episodes_explores_over_a_fifth_of_them():
+    training = run(StreamSarsa(hidden=(), epsilon=0), CartPole(), episodes=10, seeds=20)
+    q, step = torch.tensor([1.0, 0]).expand(20, 2), torch.zeros(20, dtype=torch.long)
+    assert (training.job.algo.explore_episodes, training.job.algo.explore_steps) == (2, None)
+    assert not training.agent.choose(q, step).any()
+    training.agent.episodes.zero_()
+    assert training.agent.choose(q, step).any()
+
+
 def test_return_error_is_the_gap_between_each_prediction_and_the_return_that_followed():
     env = CartPole(max_steps=15)
     training = build(StreamTD(**SMALL), env, episodes=8, dtype="float64")
