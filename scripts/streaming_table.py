@@ -2,7 +2,7 @@
 
 usage: python scripts/streaming_table.py [FOLDER]     by default runs/streaming
 
-It takes about 80 minutes on one core. Finished runs are kept, so it can be stopped and repeated.
+It takes about 90 minutes on one core. Finished runs are kept, so it can be stopped and repeated.
 """
 
 import csv
@@ -25,6 +25,8 @@ TUNED = "algo.lr=3e-4 algo.critic_lr=4e-4 algo.lam=0.9 algo.decay_steps=1000000"
 RUNS = {
     **{f"{t}_{s}": f"{TASKS[t]} {SETTINGS[s]}" for t in TASKS for s in SETTINGS},
     "hopper_lam0": f"{TASKS['hopper']} algo.lam=0",
+    "hopper_intentional": f"{TASKS['hopper']} algo.optimizer=intentional",
+    "halfcheetah_intentional": f"{TASKS['halfcheetah']} algo.optimizer=intentional",
     "hopper_tuned": f"{TASKS['hopper']} {TUNED} algo.gamma=0.995",
     "halfcheetah_tuned": f"{TASKS['halfcheetah']} {TUNED}",
 }
