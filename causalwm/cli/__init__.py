@@ -19,6 +19,7 @@ HELP = """usage: tracewm VERB [key=value ...]
 examples:
   tracewm train algo=td_lambda env=random_walk 'algo.lam=[0,0.8]' seeds=100
   tracewm train algo=stream_ac env=gym env.id=Hopper-v5 steps=200000 out=runs/hopper
+  tracewm train algo=focus env=car dataset=random
   tracewm eval run=runs/hopper
 
 tracewm VERB --help shows a verb's keys."""
@@ -29,9 +30,9 @@ def main(argv: list[str] | None = None) -> int:
     if verb in ("-h", "--help"):
         print(HELP.format(verbs="\n".join(f"  {name:9}{text}" for name, text in VERBS.items())))
         return 0
-    log, handler = logging.getLogger("rltrace"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
-    log.handlers, log.propagate = [handler], False
+    for log in map(logging.getLogger, ("rltrace", "causalwm")):
+        log.setLevel(logging.INFO)
+        log.handlers, log.propagate = [logging.StreamHandler()], False
     try:
         if verb not in VERBS:
             raise UserError(f"no verb {verb}. {suggest(verb, VERBS)}")

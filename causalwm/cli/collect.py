@@ -32,6 +32,6 @@ def main(arguments: list[str]) -> None:
 
     run = given.open()
     member = run.member(given.member)
-    data = Dataset(**vars(run.collect(given.steps, member, given.greedy)))
+    data = Dataset.of(run.collect(given.steps, member, given.greedy))
     data.save(output)
     print(f"{len(data):,} steps of member {member}, in {data.ends().sum():,} episodes: {output}")

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from omegaconf import OmegaConf
+
 from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing, compare
 from rltrace.core.folder import RunFolder
@@ -13,34 +15,41 @@ from rltrace.core.job import Job
 from rltrace.core.runner import train
 from rltrace.core.settings import from_target
 
+REFERRED_TO = ("algo", "data", "figure")  # the keys of an experiment that are not its jobs'
+
 
 def launch(config: dict[str, Any], out: str) -> None:
     if "compare" in config:
-        runs = compare(*experiment(config), out)
-        tables = [f"{name}\n{run.results.table(3)}" for name, run in runs.items()]
+        jobs, drawing = experiment(config)
+        table = drawing.table(compare(jobs, drawing, out))
     else:
-        tables = [train(Job.from_config(config), out).results.table()]
+        table = train(Job.from_config(config), out).results.table()
     folder = RunFolder(out)
     program = (
         "tensorboard"
         if shutil.which("tensorboard")
         else Path(sys.executable).with_name("tensorboard")
     )
-    print("", "\n\n".join(tables), "", sep="\n")
+    print("", table, "", sep="\n")
     print(f"Results: {folder.results}\nFigures: {folder.figures}")
     print(f"Curves:  {shlex.join([str(program), '--logdir', str(folder.path)])}", flush=True)
 
 
 def experiment(config: dict[str, Any]) -> tuple[dict[str, Job], Drawing]:
-    """The jobs and the figure of an experiment's config."""
-    shared = {key: x for key, x in config.items() if key not in ("algo", "compare", "figure")}
+    """The jobs and the figure of an experiment's config.
+
+    Each algorithm in `compare` runs on each of `tasks`: changes to the config, and perhaps `only`
+    the names of the algorithms to run.
+    """
     if "_target_" in (config.get("algo") or {}):
         raise UserError("algo: this experiment chooses its own algorithms. Leave out algo=...")
     drawing = from_target(config["figure"], "figure.")
     assert isinstance(drawing, Drawing)
-    algos = {
-        name: from_target(algo, f"compare.{name}.") for name, algo in config["compare"].items()
-    }
-    return {
-        name: Job.from_config({**shared, "algo": algo}) for name, algo in algos.items()
-    }, drawing
+    jobs, shared = {}, {key: x for key, x in config.items() if key not in REFERRED_TO}
+    for task, changes in shared.pop("tasks", {"": {}}).items():
+        keys: Any = OmegaConf.to_container(OmegaConf.merge(shared, changes))
+        algos = keys.pop("compare")
+        for name in keys.pop("only", algos):
+            algo = from_target(algos[name], f"compare.{name}.")
+            jobs[f"{task}/{name}".lstrip("/")] = Job.from_config({**keys, "algo": algo})
+    return jobs, drawing

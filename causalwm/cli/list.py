@@ -8,9 +8,18 @@ from rltrace.core.errors import UserError
 
 GROUPS = {
     "algo": "Algorithms",
+    "algo/graph": "Graphs of the offline algorithms",
+    "algo/model": "Their models",
+    "algo/policy": "Their policies",
     "env": "Environments",
     "dataset": "Data sets",
     "experiment": "Experiments",
+}
+SLOTS = {  # nested configs, as users type them and as Hydra does
+    "algo.graph": "algo/graph",
+    "algo.model": "algo/model",
+    "algo.policy": "algo/policy",
+    "env.base": "env@env.base",
 }
 
 
@@ -29,7 +38,7 @@ def main(arguments: list[str]) -> None:
     if arguments:
         raise UserError(f"{arguments[0]}: tracewm list takes no arguments.")
     sections = [
-        f"{title} ({group}=...)\n"
+        f"{title} ({group.replace('/', '.')}=...)\n"
         + "\n".join(f"  {k:25}{text}" for k, text in options(group).items())
         for group, title in GROUPS.items()
     ]

@@ -4,8 +4,16 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import MissingConfigException, OverrideParseException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
 
-from causalwm.cli.list import GROUPS
+from causalwm.cli.list import GROUPS, SLOTS
 from rltrace.core.errors import suggest
+
+
+def as_group(argument: str) -> str:
+    """`algo.graph=kci` as Hydra spells the choice of a nested config."""
+    key, _, value = argument.partition("=")
+    if key not in SLOTS or value.startswith("{"):
+        return argument
+    return f"{SLOTS[key]}={'none' if value == 'null' else value}"
 
 
 def swept_keys(arguments: list[str]) -> set[str]:
@@ -22,7 +30,7 @@ def explain(error: Exception) -> str:
     """A few lines that name the key and the fix."""
     cause, message = error.__cause__, str(error)
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
-        group, _, name = error.missing_cfg_file.partition("/")
+        group, _, name = error.missing_cfg_file.replace("/", ".").rpartition(".")
         hint = f"\nFor a Gymnasium id, use env=gym env.id={name}" if group == "env" else ""
         return f"{group}={name}: no such {group}. {suggest(name, error.options)}{hint}"
     if isinstance(error, MissingConfigException):
@@ -40,7 +48,7 @@ def explain(error: Exception) -> str:
         key, _, values = message.split("'")[1].partition("=")
         return f"{key}={values}: write '{key}=[{values}]' for a population, or add -m for jobs."
     if message.startswith("Config group override must be"):
-        return f"{', '.join(GROUPS)}: each takes a name that tracewm list shows."
+        return "algo, env, dataset, experiment: each takes a name that tracewm list shows."
     return "\n".join(message.splitlines()[:4]).strip()
 
 
@@ -50,9 +58,9 @@ def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
     if key == "env.id":
         return "env.id: this env takes no id. Add env=gym, env=dmc or env=minatar."
     if key.startswith("dataset.") and cause.key == "dataset":
-        return f"{key}: choose a data set first, with dataset=file or dataset=random."
+        return f"{key}: choose a data set first, such as dataset=random or dataset=file."
     parent = cause.parent_node
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []
-    known = {*names, *(() if prefix else GROUPS)}
+    known = {*names, *(group for group in GROUPS if not prefix and "/" not in group)}
     return f"{key}: no such key. {suggest(str(cause.key), known, prefix)}"

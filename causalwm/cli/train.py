@@ -14,11 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from causalwm.cli.overrides import explain, swept_keys
+from causalwm.cli.overrides import as_group, explain, swept_keys
 from rltrace.core.errors import UserError
 
 
 def main(arguments: list[str]) -> None:
+    arguments = list(map(as_group, arguments))
     refusals: list[str] = []
     default_outs: list[str] = []  # one for each job that started; a sweep shares the first
 

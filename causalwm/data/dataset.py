@@ -10,6 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import ArrayLike
 
+from causalwm.data.checks import refuse, table
 from rltrace.core.errors import UserError
 from rltrace.core.folder import replacing
 from rltrace.envs.logged import Log
@@ -25,6 +26,9 @@ class Dataset(Log):
     `Discrete`. Names are by default s0, s1, … and a0, a1, ….
     """
 
+    state_names: list[str]
+    action_names: list[str]
+
     def __init__(
         self,
         states: ArrayLike,
@@ -38,19 +42,23 @@ class Dataset(Log):
         state_names: Sequence[str] | None = None,
         action_names: Sequence[str] | None = None,
     ) -> None:
-        s = _table("states", states)
-        a, r = _table("actions", actions, len(s)), _table("rewards", rewards, len(s), 1)
-        after = _table("next_states", next_states, *s.shape)
+        s = table("states", states)
+        a, r = table("actions", actions, len(s)), table("rewards", rewards, len(s), 1)
+        after = table("next_states", next_states, *s.shape)
         flags = {"terminated": terminated, "truncated": truncated}
-        ends = [_table(name, x, len(s), 1) for name, x in flags.items()]
+        ends = [table(name, x, len(s), 1) for name, x in flags.items()]
         for name, x in zip(flags, ends, strict=True):
-            _refuse(name, (x != 0) & (x != 1), "is not true or false")
+            refuse(name, (x != 0) & (x != 1), "is not true or false")
         spaces = _space(state_space, states=s, next_states=after), _space(action_space, actions=a)
         super().__init__(s, a, r[:, 0], after, ends[0][:, 0] != 0, ends[1][:, 0] != 0, *spaces)
         self.state_names = _names("state", state_names, s.shape[1])
         self.action_names = _names("action", action_names, a.shape[1])
         if len(set(names := self.state_names + self.action_names)) < len(names):
             raise UserError(f"{max(names, key=names.count)} names two variables.")
+
+    @classmethod
+    def of(cls, log: Log) -> Self:
+        return log if isinstance(log, cls) else cls(**vars(log))
 
     def save(self, path: str | Path) -> None:
         """Write the file whole, or not at all."""
@@ -82,21 +90,6 @@ class Dataset(Log):
             ) from None
 
 
-def _table(name: str, values: ArrayLike, rows: int | None = None, width: int | None = None) -> Any:
-    """Finite numbers, (N, columns)."""
-    try:
-        x = np.asarray(values)
-    except ValueError:  # rows of different lengths
-        x = np.empty(0)
-    x = x[:, None] if x.ndim == 1 else x
-    if x.dtype.kind not in "biuf" or x.ndim != 2 or not x.size:
-        raise UserError(f"{name}: expected numbers, with a row for each transition.")
-    if x.shape != (expected := (rows or len(x), width or x.shape[1])):
-        raise UserError(f"{name} has shape {x.shape}: expected {expected}.")
-    _refuse(name, ~np.isfinite(x), "is not finite")
-    return x
-
-
 def _space(space: Box | Discrete | None, **tables: np.ndarray) -> Box | Discrete:
     values = list(tables.values())
     if space is None:
@@ -105,7 +98,7 @@ def _space(space: Box | Discrete | None, **tables: np.ndarray) -> Box | Discrete
         if not isinstance(space, Box | Discrete) or x.shape[1:] != (space.shape or (1,)):
             raise UserError(f"{name} has {x.shape[1]} columns, which do not fit {space}.")
         if isinstance(space, Discrete):
-            _refuse(name, (x % 1 != 0) | (x < 0) | (x >= space.n), f"is not 0 to {space.n - 1}")
+            refuse(name, (x % 1 != 0) | (x < 0) | (x >= space.n), f"is not 0 to {space.n - 1}")
     return Discrete(space.n) if isinstance(space, Discrete) else _box(space.low, space.high)
 
 
@@ -119,9 +112,3 @@ def _names(kind: str, names: Sequence[str] | None, count: int) -> list[str]:
     if isinstance(names, str) or len(names) != count:
         raise UserError(f"{kind}_names: expected a list of {count}.")
     return list(map(str, names))
-
-
-def _refuse(name: str, wrong: np.ndarray, reason: str) -> None:
-    if wrong.any():
-        row, column = np.argwhere(wrong)[0]
-        raise UserError(f"{name}[{row}, {column}] {reason}.")

@@ -1,20 +1,19 @@
-"""Where a run's data set comes from."""
+"""Where a run's data set comes from: a file, or a policy that acts in the job's environment."""
 
-import hashlib
+import shutil
+from abc import abstractmethod
 from pathlib import Path
 from typing import ClassVar, Self
 
-import torch
-
+from causalwm.data import behaviour
+from causalwm.data.cache import cached, digest
 from causalwm.data.dataset import Dataset
 from rltrace.core.errors import UserError
+from rltrace.core.folder import replacing
 from rltrace.core.job import Job
-from rltrace.core.population import Population
 from rltrace.core.settings import Count, Whole
 from rltrace.envs.base import Environment, Spec
-from rltrace.envs.logged import Source
-from rltrace.online.policies import RandomAgent
-from rltrace.online.recording import collect
+from rltrace.envs.logged import Log, Source
 
 
 class File(Source):
@@ -23,13 +22,11 @@ class File(Source):
     path: str
     sha256: str | None = None
 
-    def resolve(self) -> Self:
+    def resolve(self, job: Job) -> Self:
         path = Path(self.path).expanduser().absolute()
         if not path.is_file():
             raise UserError(f"dataset.path={self.path}: no such file.")
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-        if self.sha256 not in (None, found):
+        if self.sha256 not in (None, found := digest(path)):
             raise UserError(f"dataset.path={self.path}: the file has changed since the run began.")
         return self.model_copy(update={"path": str(path), "sha256": found})
 
@@ -37,20 +34,69 @@ class File(Source):
         return Dataset.load(self.path)
 
 
-class Random(Source):
-    """`size` steps of uniformly random actions in the job's environment."""
+class Generated(Source):
+    """Made on first use, and cached by its recipe. Resolving fills in `path` and `sha256`."""
+
+    seed: Whole = 0
+    path: str | None = None
+    sha256: str | None = None
+
+    @abstractmethod
+    def make(self, job: Job) -> Log: ...
+
+    def resolve(self, job: Job) -> Self:
+        if not isinstance(job.env, Environment):
+            raise UserError("env: this data set needs an environment to act in. Add env=NAME.")
+        name, recipe = type(self).__name__.lower(), self.model_dump(exclude={"path", "sha256"})
+        path = self.path or cached(
+            f"{name}.npz", job, recipe, lambda path: Dataset.of(self.make(job)).save(path)
+        )
+        found = File(path=str(path), sha256=self.sha256).resolve(job)
+        return self.model_copy(update=dict(found))
+
+    def read(self, job: Job) -> Dataset:
+        return Dataset.load(self.path or self.resolve(job).path or "")
+
+    def keep(self, path: Path) -> None:
+        if self.path and not path.exists():
+            with replacing(path) as draft:
+                shutil.copyfile(self.path, draft)
+
+
+class Random(Generated):
+    """`size` steps of uniformly random actions."""
 
     size: Count = 10_000
-    seed: Whole = 0
     uniform: ClassVar = True
 
     def outline(self, job: Job) -> tuple[Spec, int]:
-        if not isinstance(job.env, Environment):
-            raise UserError("env: dataset=random needs an environment to act in. Add env=NAME.")
+        assert isinstance(job.env, Environment)
         return job.env.spec()._replace(episodes=None), self.size
 
-    def read(self, job: Job) -> Dataset:
-        population = Population([self.seed], dtype=getattr(torch, job.dtype))
-        agent = RandomAgent(self.outline(job)[0], population)
-        job = job.model_copy(update={"compile": "auto"})  # so that a resumed run has the same rows
-        return Dataset(**vars(collect(job, population, agent, self.size)))
+    def make(self, job: Job) -> Log:
+        return behaviour.random(job, self.seed, self.size)
+
+
+class Replay(Generated):
+    """All the steps of a soft actor-critic, of `train_steps` in all, until it was medium."""
+
+    train_steps: Count = 30_000
+
+    def make(self, job: Job) -> Log:
+        return behaviour.Teacher(job, self.seed, self.train_steps).replay()
+
+
+class Medium(Replay):
+    """`size` steps of that agent when it was halfway from a random return to its expert one."""
+
+    size: Count = 10_000
+
+    def make(self, job: Job) -> Log:
+        return behaviour.Teacher(job, self.seed, self.train_steps).play("medium", self.size)
+
+
+class Expert(Medium):
+    """`size` steps of that agent at the end."""
+
+    def make(self, job: Job) -> Log:
+        return behaviour.Teacher(job, self.seed, self.train_steps).play("expert", self.size)

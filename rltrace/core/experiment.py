@@ -26,21 +26,32 @@ class Drawing(Settings):
     @abstractmethod
     def draw(self, runs: Mapping[str, Run]) -> Figure: ...
 
+    def table(self, runs: Mapping[str, Run]) -> str:
+        """The results as text."""
+        return "\n\n".join(f"{name}\n{run.results.table(3)}" for name, run in runs.items())
+
+
+def parts(name: str) -> dict[str, str]:
+    """A job's name is ALGO, or TASK/ALGO."""
+    task, _, algo = name.rpartition("/")
+    return {"task": task, "algo": algo} if task else {"algo": algo}
+
 
 def compare(jobs: Mapping[str, Job], drawing: Drawing, out: str | Path) -> dict[str, Run]:
-    """Run jobs that differ only in `algo`, each in its sub-folder of `out`, then draw them."""
+    """Run each job in the sub-folder of `out` that has its name, then draw them."""
     jobs, folder = {name: job.resolve() for name, job in jobs.items()}, RunFolder(out)
     drawing.check(jobs)
     for job in jobs.values():
         job.algo.build(job)  # so that no job is refused after another has run
     configs = {name: job.to_config() for name, job in jobs.items()}
-    shared = {key: x for key, x in next(iter(configs.values())).items() if key != "algo"}
-    algos = {name: config["algo"] for name, config in configs.items()}
-    config = {**shared, "compare": algos, "figure": drawing.name}
+    first, *others = configs.values()
+    shared = {key: x for key, x in first.items() if all(other[key] == x for other in others)}
+    own = {name: {k: x for k, x in c.items() if k not in shared} for name, c in configs.items()}
+    config = {**shared, "compare": own, "figure": drawing.name}
     with folder.claimed(config):
         folder.record(config)
         runs = {name: train(job, folder.path / name) for name, job in jobs.items()}
-        rows = ({"algo": name, **row} for name, run in runs.items() for row in run.results.rows())
+        rows = ({**parts(name), **row} for name, run in runs.items() for row in run.results.rows())
         write_csv(folder.results, rows)
         path = figures.save(drawing.draw(runs), folder.figures / f"{drawing.name}.png")
         show_figures(folder.tensorboard, [path])

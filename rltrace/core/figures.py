@@ -38,14 +38,10 @@ def learning_curves(results: Results, stage: Stage) -> Figure:
     population, (positions, curves) = results.population, stage.curves()
     name = results.headline if results.headline in curves else next(iter(curves))
     mean, std, count = over_seeds(curves[name], population)
+    error, measured = std / count.clip(1) ** 0.5, count.any(0)
     for i in sorted(results.ranking()[:MAX_LINES]):
-        _band(
-            axes,
-            positions,
-            mean[i],
-            std[i] / count[i].clip(1) ** 0.5,
-            label(population.settings[i]),
-        )
+        x, title = np.array(positions)[measured].tolist(), label(population.settings[i])
+        _band(axes, x, mean[i, measured], error[i, measured], title)
     axes.set(xlabel=stage.unit, ylabel=name, title=_spread_note(results))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if population.grids:

@@ -17,13 +17,7 @@ from filelock import FileLock, Timeout
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job
 
-MAY_CHANGE = (
-    "device",
-    "compile",
-    "threads",
-    "checkpoint_seconds",
-    "dataset.path",
-)  # its hash may not
+MAY_CHANGE = ("device", "compile", "threads", "checkpoint_seconds")
 MAY_GROW = ("steps", "episodes")
 PACKAGES = ("tracewm", "torch", "numpy", "gymnasium")
 
@@ -52,6 +46,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.config = self.path / "config.yaml"
         self.checkpoint = self.path / "checkpoint.pt"
+        self.dataset = self.path / "dataset.npz"
         self.results = self.path / "results.csv"
         self.figures = self.path / "figures"
         self.tensorboard = self.path / "tensorboard"
@@ -129,6 +124,7 @@ def _conflicts(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
         was, now = old.get(key), new.get(key)
         grown = key in MAY_GROW and isinstance(was, int) and isinstance(now, int) and now > was
         follows = key.startswith(swapped) and not key.endswith("._target_")
-        if not (key in MAY_CHANGE or grown or follows):
+        moved = key.endswith("dataset.path")  # its hash may not change
+        if not (key in MAY_CHANGE or moved or grown or follows):
             lines.append(f"{key.removesuffix('._target_')}: was {was}, now {now}")
     return lines

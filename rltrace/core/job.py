@@ -3,16 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol
+from typing import Annotated, Any, ClassVar, Literal, Protocol, runtime_checkable
 
 import torch
+from matplotlib.figure import Figure
 from pydantic import Field, InstanceOf, PlainValidator
 from torch import Tensor
 
 from rltrace.core.accelerate import Compile
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population
-from rltrace.core.settings import Count, Grid, Settings, Whole
+from rltrace.core.settings import Count, Settings, Whole
 
 Metrics = dict[str, Tensor]  # population first
 MAX_MEMBERS = 1_000_000
@@ -24,6 +25,7 @@ class Stage(Protocol):
     name: str
     unit: str
     total: int
+    compiled: bool
 
     def prepare(self) -> None:
         """Do slow one-off work, such as compiling. Called only if there is work left."""
@@ -37,11 +39,15 @@ class Stage(Protocol):
     def curves(self) -> tuple[list[int], Metrics]:
         """The T points that will not change again: positions, and (P, T) values or NaN."""
 
+    def report(self, folder: Path) -> dict[str, Figure]:
+        """Once finished, write any files of its own, and draw any figures."""
+
 
 class Algorithm(Protocol):
     """Named stages, an evaluation, and the state."""
 
     compiled: bool
+    ranked_by: str | None  # the result that ranks settings, if it is not the first
 
     @property
     def stages(self) -> Sequence[Stage]: ...
@@ -77,6 +83,17 @@ class Recipe(Settings):
         """The untrained algorithm of a resolved job."""
 
 
+@runtime_checkable
+class Generated(Protocol):
+    """A data set that was made for a run. The run keeps a copy, and reads that from then on."""
+
+    path: str | None
+
+    def keep(self, path: Path) -> None: ...
+
+    def model_copy(self, *, update: Mapping[str, Any]) -> Any: ...
+
+
 def _compile(value: Any) -> Compile:
     if isinstance(value, bool) or value == "auto":
         return value
@@ -104,7 +121,7 @@ class Job(Settings):
         return self.algo.resolve(self.model_copy(update={"device": _device(self.device)}))
 
     def population(self) -> Population:
-        grids = {f"algo.{key}": value for key, value in self.algo if isinstance(value, Grid)}
+        grids = self.algo.grids("algo.")
         size = self.seeds * torch.Size(map(len, grids.values())).numel()
         if size > MAX_MEMBERS:
             raise UserError(

@@ -13,8 +13,8 @@ from rltrace.core.folder import replacing
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
 
-LOWER_IS_BETTER = ("rms_error", "return_error", "steps_per_episode")
-COUNTS = ("diverged", "share_diverged", "steps", "episodes")
+LOWER_IS_BETTER = ("rms_error", "return_error", "steps_per_episode", "prediction_error")
+COUNTS = ("diverged", "share_diverged", "steps", "episodes", "graph_rows")
 
 
 def over_seeds(values: Tensor, population: Population) -> tuple[np.ndarray, ...]:
@@ -27,7 +27,7 @@ def over_seeds(values: Tensor, population: Population) -> tuple[np.ndarray, ...]
 
 def label(setting: Mapping[str, float], separator: str = ", ") -> str:
     """Such as "lam=0.8, lr=0.1"."""
-    return separator.join(f"{key.rpartition('.')[2]}={x:.12g}" for key, x in setting.items())
+    return separator.join(f"{key.removeprefix('algo.')}={x:.12g}" for key, x in setting.items())
 
 
 def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
@@ -41,10 +41,11 @@ def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
 
 @dataclass(frozen=True)
 class Results:
-    """`metrics[name]` is (P,). The first metric is the headline, by which settings are ranked."""
+    """`metrics[name]` is (P,). The first is the headline, which ranks settings by default."""
 
     population: Population
     metrics: Metrics
+    ranked_by: str | None = None
 
     @property
     def headline(self) -> str:
@@ -68,8 +69,8 @@ class Results:
 
     def ranking(self) -> np.ndarray:
         """The settings' indices, best first."""
-        mean, _ = self.summary(self.headline)
-        return np.argsort(mean if self.headline in LOWER_IS_BETTER else -mean, kind="stable")
+        mean, _ = self.summary(name := self.ranked_by or self.headline)
+        return np.argsort(mean if name in LOWER_IS_BETTER else -mean, kind="stable")
 
     def table(self, limit: int = 10) -> str:
         """The best settings, as text."""
@@ -84,6 +85,8 @@ class Results:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         notes = [f"Mean ± standard error over {seeds} seeds."] if seeds > 1 else []
+        if len(settings) > 1 and self.ranked_by:
+            notes.append(f"Ranked by {self.ranked_by}.")
         if len(settings) > limit:
             notes.append(f"The best {limit} of {len(settings):,} settings.")
         if sum(diverged):

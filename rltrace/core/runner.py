@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from matplotlib.figure import Figure
 
 from rltrace.core import checkpoint, figures
 from rltrace.core.board import Board, show_figures
 from rltrace.core.errors import Interrupted, UserError
 from rltrace.core.folder import RunFolder, flatten, new_path
-from rltrace.core.job import Algorithm, Job, Stage
+from rltrace.core.job import Algorithm, Generated, Job, Stage
 from rltrace.core.progress import Progress
 from rltrace.core.results import Results, write_csv
 
@@ -35,7 +36,7 @@ class Run:
 
     @property
     def results(self) -> Results:
-        return Results(self.job.population(), self.algorithm.results())
+        return Results(self.job.population(), self.algorithm.results(), self.algorithm.ranked_by)
 
     def evaluate(self, episodes: int = 10, greedy: bool = False) -> Results:
         """Score the policy on fresh episodes, with learning off."""
@@ -69,7 +70,7 @@ class Run:
 def train(job: Job, out: str | Path | None = None) -> Run:
     """Run a job in the folder `out`, from its checkpoint if it has one."""
     folder = RunFolder(new_path(type(job.algo).__name__) if out is None else out)
-    job = _with_first_schedule(job, folder).resolve()
+    job = _with_kept_data(_with_first_schedule(job, folder), folder).resolve()
     config, population = job.to_config(), job.population()
     folder.check(config)
     with _threads(job.threads):
@@ -77,13 +78,17 @@ def train(job: Job, out: str | Path | None = None) -> Run:
         with folder.claimed(config):
             _resume(run)
             folder.record(config)
+            if isinstance(job.dataset, Generated):
+                job.dataset.keep(folder.dataset)
             mode = "compiled" if run.algorithm.compiled else "eager"
             shape = f"{len(population.settings):,} × {job.seeds:,} (settings × seeds)"
             log.info(f"Run {folder.path}: {shape}, {mode} on {job.device}")
             board = Board(folder.tensorboard, population, config)
+            drawn: list[Path] = []
             for stage in run.algorithm.stages:
                 _run_stage(run, stage, board)
-            _report(run, board)
+                drawn += _save(run, stage.report(folder.path))
+            _report(run, board, drawn)
     return run
 
 
@@ -95,7 +100,7 @@ def load(path: str | Path, **changes: object) -> Run:
         fix = f"Choose one of: {', '.join(inside)}" if inside else "Give the out of a training run."
         raise UserError(f"run={path}: no checkpoint here. {fix}")
     config = {**folder.read_config(), "device": "auto", "compile": "auto", **changes}
-    job = Job.from_config(config).resolve()
+    job = _with_kept_data(Job.from_config(config), folder).resolve()
     run = Run(job, folder, job.algo.build(job))
     checkpoint.load(folder.checkpoint, run.algorithm)
     return run
@@ -112,6 +117,14 @@ def _with_first_schedule(job: Job, folder: RunFolder) -> Job:
     return job.model_copy(update={"algo": algo})
 
 
+def _with_kept_data(job: Job, folder: RunFolder) -> Job:
+    """A run goes on with the rows that it began with, whatever has become of the cache."""
+    if not (isinstance(job.dataset, Generated) and folder.dataset.is_file()):
+        return job
+    dataset = job.dataset.model_copy(update={"path": str(folder.dataset)})
+    return job.model_copy(update={"dataset": dataset})
+
+
 def _resume(run: Run) -> None:
     if run.folder.checkpoint.exists():
         checkpoint.load(run.folder.checkpoint, run.algorithm)
@@ -125,7 +138,7 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
     board.add_curves(prefix, *stage.curves())
     if stage.progress() == stage.total:
         return
-    if run.algorithm.compiled:
+    if stage.compiled:
         log.info("Compiling; later runs of this shape reuse the result")
     stage.prepare()
     save_at, board_at = time.monotonic() + run.job.checkpoint_seconds, 0.0
@@ -146,15 +159,18 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
         raise Interrupted(message, signals[0])
 
 
-def _report(run: Run, board: Board) -> None:
+def _report(run: Run, board: Board, paths: list[Path]) -> None:
     results, last = run.results, run.algorithm.stages[-1]
     write_csv(run.folder.results, results.rows())
     board.add_results(results, last.total)
     drawn = {"curves": figures.learning_curves(results, last)}
     if results.population.grids:
         drawn["sweep"] = figures.sensitivity(results)
-    paths = [figures.save(f, run.folder.figures / f"{name}.png") for name, f in drawn.items()]
-    show_figures(run.folder.tensorboard, paths)
+    show_figures(run.folder.tensorboard, paths + _save(run, drawn))
+
+
+def _save(run: Run, drawn: dict[str, Figure]) -> list[Path]:
+    return [figures.save(f, run.folder.figures / f"{name}.png") for name, f in drawn.items()]
 
 
 @contextmanager

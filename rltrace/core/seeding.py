@@ -38,6 +38,10 @@ class Noise(nn.Module):
         """32-bit integers. (P,) → (P, size)."""
         return _hash(counter[:, None] + self.offset, self.key)
 
+    def lookup(self, counters: Tensor) -> Tensor:
+        """Each stream's 32-bit integers at its own counters. (P, size, T) → the same."""
+        return _hash(counters + self.offset[..., None], self.key[..., None])
+
     def uniform(self, counter: Tensor) -> Tensor:
         """Uniform on the open interval (0, 1). (P,) → (P, size)."""
         return ((self.bits(counter) >> 9).to(self.dtype) + 0.5) * 2.0**-23

@@ -60,6 +60,16 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+    def grids(self, prefix: str = "") -> dict[str, Grid]:
+        """The swept keys, those of nested settings included."""
+        found = {}
+        for key, value in self:
+            if isinstance(value, Grid):
+                found[prefix + key] = value
+            elif isinstance(value, Settings):
+                found |= value.grids(f"{prefix}{key}.")
+        return found
+
     def to_config(self) -> dict[str, Any]:
         """Plain data, from which `from_config` builds these settings again."""
 
@@ -92,7 +102,7 @@ class Settings(BaseModel):
         if error["type"] == "missing":
             return f"{prefix}{key} is required: add {prefix}{key}=..."
         if error["type"] == "is_instance_of":
-            return f"{prefix}{key}: choose one with {key}=NAME; tracewm list shows the names."
+            return f"{prefix}{key}: choose one with {prefix}{key}=NAME; tracewm list shows them."
         reason = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
         if error["type"] == "tuple_type":
             reason = "expected a list in square brackets"

@@ -1,7 +1,7 @@
 """What an environment offers: a description, and a batch with one copy for each member."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -26,6 +26,9 @@ class Spec(NamedTuple):
     image: tuple[int, ...] | None = None  # height, width and channels, before flattening
     target: tuple[float, ...] | None = None  # the policy to evaluate, if it is not uniform
     features: tuple[Tensor, Tensor] | None = None  # its own, (S, F), and their first weights (F,)
+    parents: Mapping[str, Sequence[str]] | None = None  # true causes, by name, for scoring only
+    state_names: tuple[str, ...] | None = None
+    action_names: tuple[str, ...] | None = None
 
 
 class Camera(NamedTuple):

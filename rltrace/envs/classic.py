@@ -1,7 +1,6 @@
 """CartPole and Pendulum, with the equations and constants of Gymnasium's -v1 tasks."""
 
 import math
-from typing import ClassVar
 
 import numpy as np
 import torch
@@ -23,11 +22,21 @@ class CartPole(TensorEnvironment):
     """
 
     max_steps: Count = 500
-    draws: ClassVar = 4
+
+    @property
+    def draws(self) -> int:
+        return 4
 
     def spec(self) -> Spec:
         high = np.array([2 * TRACK, np.inf, 2 * TILT, np.inf], np.float32)
-        return Spec(Box(-high, high), Discrete(2), self.max_steps)
+        parents = {
+            "x": ("x", "speed"),
+            "speed": ("speed", "angle", "spin", "push"),
+            "angle": ("angle", "spin"),
+            "spin": ("angle", "spin", "push"),
+        }
+        spec = Spec(Box(-high, high), Discrete(2), self.max_steps, parents=parents)
+        return spec._replace(state_names=tuple(parents), action_names=("push",))
 
     def start(self, uniform: Tensor) -> Tensor:
         return 0.1 * uniform - 0.05
@@ -54,11 +63,15 @@ class Pendulum(TensorEnvironment):
     """
 
     max_steps: Count = 200
-    draws: ClassVar = 2
+
+    @property
+    def draws(self) -> int:
+        return 2
 
     def spec(self) -> Spec:
         high = np.array([1, 1, SPIN], np.float32)
-        return Spec(Box(-high, high), Box(-TORQUE, TORQUE, (1,)), self.max_steps)
+        spec = Spec(Box(-high, high), Box(-TORQUE, TORQUE, (1,)), self.max_steps)
+        return spec._replace(state_names=("cos", "sin", "spin"), action_names=("torque",))
 
     def start(self, uniform: Tensor) -> Tensor:
         angle, spin = (2 * uniform - 1).unbind(-1)

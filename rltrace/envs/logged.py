@@ -1,6 +1,7 @@
 """Logged episodes in place of an environment: the agent's actions are ignored."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -28,6 +29,8 @@ class Log:
     truncated: np.ndarray
     state_space: Box | Discrete
     action_space: Box | Discrete
+    state_names: Sequence[str] | None = None
+    action_names: Sequence[str] | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -76,7 +79,7 @@ class Source(Settings):
         log = self.read(job)
         return log.spec(job), len(log)
 
-    def resolve(self) -> Self:
+    def resolve(self, job: Job) -> Self:
         """These settings, with whatever tells a resumed run that the data are the same."""
         return self
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -19,10 +19,19 @@ Painter = tuple[Callable[[np.ndarray], Any], float]  # draws a state; frames a s
 
 
 class TensorEnvironment(Environment):
-    """Deterministic dynamics from a random start; the observation is the whole state."""
+    """Dynamics from a random start; the observation is the whole state."""
 
     max_steps: Count
-    draws: ClassVar[int] = 1
+
+    @property
+    def draws(self) -> int:
+        """How many random numbers `start` takes."""
+        return 1
+
+    @property
+    def shocks(self) -> int:
+        """How many `disturb` takes; none if the dynamics are deterministic."""
+        return 0
 
     @abstractmethod
     def start(self, uniform: Tensor) -> Tensor:
@@ -31,6 +40,10 @@ class TensorEnvironment(Environment):
     @abstractmethod
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Next state, reward (P,) and terminated (P,)."""
+
+    def disturb(self, state: Tensor, normal: Tensor) -> Tensor:
+        """Add process noise to a next state, from standard normal numbers, (P, shocks)."""
+        return state
 
     def painter(self) -> Painter:
         raise UserError(f"video: {type(self).__name__} has no picture.")
@@ -56,6 +69,7 @@ class TensorBatch(Batch):
         super().__init__(env.spec(), population)
         self.env, self.dtype = env, population.dtype
         self.noise = population.noise(f"{purpose}.start", env.draws)
+        self.shocks = population.noise(f"{purpose}.move", env.shocks) if env.shocks else None
         self.time = nn.Buffer(population.zeros(dtype=torch.long))
         self.obs.copy_(self._start(self.steps))
 
@@ -68,6 +82,8 @@ class TensorBatch(Batch):
 
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         state, reward, terminated = self.env.move(self.obs, self.action)
+        if self.shocks is not None:
+            state = self.env.disturb(state, self.shocks.normal(self.steps))
         truncated = self.time + 1 >= self.env.max_steps
         assign(self.time, self.active, torch.where(terminated | truncated, 0, self.time + 1))
         return reward.to(self.dtype), state, terminated, truncated, self._start(self.steps + 1)
@@ -92,6 +108,8 @@ class AsGymnasium(gymnasium.Env):
         if isinstance(self.action_space, Discrete) and not self.action_space.contains(action):
             raise ValueError(f"action {action!r} is not in {self.action_space}")
         self.state, reward, terminated = self.env.move(self.state, torch.as_tensor(action)[None])
+        normal = torch.from_numpy(self.np_random.standard_normal((1, self.env.shocks)))
+        self.state = self.env.disturb(self.state, normal)
         return self._observe(), float(reward), bool(terminated), False, {}
 
     def _observe(self) -> Any:

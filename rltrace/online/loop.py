@@ -1,8 +1,10 @@
 """The interaction of P agents with P environments, as one accelerated step."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from rltrace.core.accelerate import accelerate, no_denormals, should_compile
@@ -145,6 +147,9 @@ class Loop(nn.Module):
         late = not self.compiled or bool((steps > self.late).any())
         few = self.in_blocks and self.block >= 128 and len(steps) <= self.block // 2
         return self.block // 8 if late and few else self.block
+
+    def report(self, folder: Path) -> dict[str, Figure]:
+        return {}
 
     def position(self) -> Tensor:
         return self.env.steps if self.unit == "steps" else self.scores.episodes

@@ -55,7 +55,7 @@ class OnlineRecipe(Recipe):
                     "dataset: this algorithm must act to learn. Leave out dataset, or use a "
                     "prediction method such as algo=td_lambda or algo=stream_td."
                 )
-            job = job.model_copy(update={"dataset": (dataset := job.dataset.resolve())})
+            job = job.model_copy(update={"dataset": (dataset := job.dataset.resolve(job))})
             spec, steps = dataset.outline(job)  # by default, one pass
         elif job.dataset is None and isinstance(job.env, Environment):
             spec, steps = job.env.spec(), DEFAULT_STEPS

@@ -1,9 +1,9 @@
-"""Play a policy, and keep its transitions."""
+"""Keep transitions: the latest ones in a ring, or all those of a policy as a log."""
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from torch import Tensor
+from torch import Tensor, nn
 
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job
@@ -17,22 +17,37 @@ ROWS = BURST * BURSTS  # the steps in one advance of a loop
 KEPT = ("obs", "action", "reward", "next_obs", "terminated", "done")
 
 
-class Recorder(Frozen):
-    """Holds the latest transitions in a ring, whose extra slot takes idle members' writes."""
+class Ring(nn.Module):
+    """Each member's latest `size` transitions. An extra slot takes idle members' writes."""
 
-    def __init__(self, population: Population, spec: Spec, agent: Agent, greedy: bool) -> None:
-        super().__init__(population, agent, greedy)
+    def __init__(self, population: Population, spec: Spec, size: int) -> None:
+        super().__init__()
+        self.size = size
         spaces = {"obs": spec.observations, "action": spec.actions, "next_obs": spec.observations}
         for name, space in spaces.items():
-            self.register_buffer(name, zeros_in(space, population, ROWS + 1))
+            self.register_buffer(name, zeros_in(space, population, size + 1))
         for name, dtype in (("reward", None), ("terminated", torch.bool), ("done", torch.bool)):
-            self.register_buffer(name, population.zeros(ROWS + 1, dtype=dtype))
+            self.register_buffer(name, population.zeros(size + 1, dtype=dtype))
 
-    def learn(self, t: Transition, step: Tensor) -> Tensor:
+    def add(self, t: Transition, step: Tensor) -> None:
         members = torch.arange(len(step), device=step.device)
-        slot = torch.where(t.active, (step - 1) % ROWS, ROWS)
+        slot = torch.where(t.active, (step - 1) % self.size, self.size)
         for name in KEPT:
             self.get_buffer(name)[members, slot] = getattr(t, name)
+
+    def rows(self, steps: Tensor) -> list[Tensor]:
+        """The fields of `KEPT` at each member's `steps`, (P, B), counted from 0."""
+        members = torch.arange(len(steps), device=steps.device)[:, None]
+        return [self.get_buffer(name)[members, steps % self.size] for name in KEPT]
+
+
+class Recorder(Frozen):
+    def __init__(self, population: Population, spec: Spec, agent: Agent, greedy: bool) -> None:
+        super().__init__(population, agent, greedy)
+        self.ring = Ring(population, spec, ROWS)
+
+    def learn(self, t: Transition, step: Tensor) -> Tensor:
+        self.ring.add(t, step)
         return t.reward
 
 
@@ -57,13 +72,17 @@ def collect(
         loop.advance()
         if loop.diverged[member]:
             raise UserError(f"A reward or an action was not finite, at step {env.steps[member]:,}.")
-        slots = torch.arange(done, done := int(env.steps[member])) % ROWS
-        parts.append([recorder.get_buffer(name)[member, slots].cpu().numpy() for name in KEPT])
-    columns = map(np.concatenate, zip(*parts, strict=True))
-    states, actions, rewards, after, terminated, ended = columns
-    ended[-1] = True
-    state_space, space = env.spec.observations, env.spec.actions
-    if isinstance(space, Box):
-        actions = actions.clip(space.low, space.high)  # as the environment got them
-    states, actions, after = (x.reshape(steps, -1) for x in (states, actions, after))
-    return Log(states, actions, rewards, after, terminated, ended & ~terminated, state_space, space)
+        new = torch.arange(done, done := int(env.steps[member]), device=population.device)
+        parts.append([x[member] for x in recorder.ring.rows(new.expand(population.size, -1))])
+    return as_log(env.spec, [torch.cat(column) for column in zip(*parts, strict=True)])
+
+
+def as_log(spec: Spec, columns: list[Tensor]) -> Log:
+    """One member's transitions in order, as the fields of `KEPT`."""
+    states, actions, rewards, after, terminated, ended = (x.cpu().numpy() for x in columns)
+    truncated = np.append(ended[:-1], True) & ~terminated
+    if isinstance(spec.actions, Box):
+        actions = actions.clip(spec.actions.low, spec.actions.high)  # as the environment got them
+    states, actions, after = (x.reshape(len(x), -1) for x in (states, actions, after))
+    described = spec.observations, spec.actions, spec.state_names, spec.action_names
+    return Log(states, actions, rewards, after, terminated, truncated, *described)

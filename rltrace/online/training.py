@@ -12,15 +12,16 @@ from rltrace.core.job import Job, Metrics, Stage
 from rltrace.envs import Batch, Environment, Tabular
 from rltrace.envs.logged import Log, Source
 from rltrace.online import recording, video
-from rltrace.online.agent import Agent, Frozen
+from rltrace.online.agent import Agent
 from rltrace.online.loop import Loop
 from rltrace.online.measures import Measure, ReturnError, RMSError
-
-EVAL_STEPS = 10_000
+from rltrace.online.playing import finished, frozen_loop
 
 
 class OnlineTraining(nn.Module):
     """One stage: the agent's loop. `target` is the policy that it evaluates, if off-policy."""
+
+    ranked_by: str | None = None
 
     def __init__(self, job: Job, env: Batch, agent: Agent, target: Sequence[float] | None) -> None:
         super().__init__()
@@ -58,10 +59,7 @@ class OnlineTraining(nn.Module):
 
     @torch.no_grad()
     def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
-        loop = self._frozen_loop(greedy, episodes=episodes)
-        loop.prepare()
-        while loop.progress() < loop.total:
-            loop.advance()
+        loop = finished(self._frozen_loop(greedy, episodes=episodes))
         return self._marked(loop.scores.means(), loop.diverged)
 
     def record(self, path: Path, member: int, greedy: bool = False) -> None:
@@ -70,20 +68,17 @@ class OnlineTraining(nn.Module):
         video.record(loop, member, path)
 
     def collect(self, steps: int, member: int, greedy: bool = False) -> Log:
-        self._env()
+        self._must_play()
         return recording.collect(self.job, self.population, self.agent, steps, member, greedy)
 
-    def _env(self) -> Environment:
+    def _must_play(self) -> None:
         if not (self.plays and isinstance(self.job.env, Environment)):
             raise UserError("run: it learned a log's values, so it has no policy to play.")
-        return self.job.env
 
     def _frozen_loop(self, greedy: bool, **keys: Any) -> Loop:
-        limit = self._env().spec().max_steps or EVAL_STEPS  # a frozen policy may never finish
-        env = self._env().model_copy(update={"max_steps": limit}).batch(self.population, "eval")
-        job = self.job.model_copy(update={"steps": None, **keys})
-        agent = Frozen(self.population, self.agent, greedy)
-        loop = Loop("eval", job, self.population, env, agent, self._measures(self.agent))
+        self._must_play()
+        measures = self._measures(self.agent)
+        loop = frozen_loop(self.job, self.population, self.agent, greedy, measures, **keys)
         loop.run_only(~self.loop.diverged)
         return loop
 

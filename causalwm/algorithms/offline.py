@@ -1,0 +1,193 @@
+"""The offline pipeline: a graph, a model under its mask, and a policy inside that model."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from gymnasium.spaces import Discrete
+from pydantic import InstanceOf
+from torch import Tensor, nn
+
+from causalwm import discovery
+from causalwm.data import Dataset, Random
+from causalwm.discovery.graph import true_mask
+from causalwm.discovery.methods import Method, Slot
+from causalwm.discovery.stage import Discovery
+from causalwm.envs import Spurious
+from causalwm.evaluation.shift import shifted_errors
+from causalwm.learners.supervised import Fitting, Supervised
+from causalwm.models import MaskedDynamics, Scaled
+from causalwm.policies import mopo
+from causalwm.policies.actor import Player
+from rltrace.core.errors import UserError
+from rltrace.core.job import Job, Metrics, Recipe
+from rltrace.core.updates import Updates
+from rltrace.envs import Environment
+from rltrace.envs.logged import Log, Source
+from rltrace.online import recording, video
+from rltrace.online.playing import frozen_loop
+
+DEFAULT_STEPS = 20_000
+TEST_SET = Random(size=2000, seed=2**30)
+CONTINUOUS = "algo: a Gaussian model needs continuous states, and these are discrete. "
+
+
+class Offline(Recipe):
+    """Learns from `job.dataset` alone; `job.env`, if there is one, only scores the result.
+
+    `job.steps` counts the policy's updates. Without a `policy` or a `model`, it stops earlier.
+    """
+
+    graph: InstanceOf[Slot]
+    model: InstanceOf[Supervised] | None = Supervised()
+    policy: InstanceOf[mopo.MOPO] | None = mopo.MOPO()
+
+    def resolve(self, job: Job) -> Job:
+        if not isinstance(job.dataset, Source):
+            raise UserError(
+                "dataset: this algorithm learns from a data set. Add dataset=random, medium, "
+                "replay, expert or file."
+            )
+        policy = self.policy if self.model else None
+        if job.episodes or (job.steps and not policy):
+            key = "episodes" if job.episodes else "steps"
+            raise UserError(
+                f"{key}: steps counts the policy's updates, algo.model.steps the model's."
+            )
+        if isinstance(job.env, Environment):  # before any data are made
+            self._check(job.env.spec().observations, true_mask(job.env.spec()))
+        job = job.model_copy(update={"dataset": (dataset := job.dataset.resolve(job))})
+        spec, rows = dataset.outline(job)
+        self._check(spec.observations, true_mask(spec))
+        if isinstance(self.graph, Method):
+            self.graph.check(rows)
+        if rows < 2:
+            raise UserError("dataset: a model takes 2 rows or more, since some are held out.")
+        if policy and policy.gamma is None:
+            policy = policy.model_copy(update={"gamma": spec.gamma})
+        steps = job.steps or (DEFAULT_STEPS if policy else None)
+        return job.model_copy(
+            update={"algo": self.model_copy(update={"policy": policy}), "steps": steps}
+        )
+
+    def _check(self, states: Any, truth: Tensor | None) -> None:
+        if isinstance(states, Discrete):
+            raise UserError(CONTINUOUS + "Choose another env, such as env=car.")
+        if isinstance(self.graph, discovery.Oracle) and truth is None:
+            raise UserError(
+                "algo.graph=oracle: it needs an env with a known graph, such as env=car."
+            )
+
+    def build(self, job: Job) -> "Pipeline":
+        assert isinstance(job.dataset, Source)
+        return Pipeline(self, job, Dataset.of(job.dataset.read(job)))
+
+
+class FOCUS(Offline):
+    """Zhu et al., arXiv:2206.01474, with its graph refined on held-out error."""
+
+    graph: InstanceOf[Slot] = discovery.Refined()
+
+
+class MOPO(Offline):
+    """The same networks and policy learner, with no mask."""
+
+    graph: InstanceOf[Slot] = discovery.Dense()
+
+
+class LNCM(Offline):
+    """The same, under the graph of learned edge probabilities."""
+
+    graph: InstanceOf[Slot] = discovery.LNCM()
+
+
+class Pipeline(nn.Module):
+    """Up to three stages. Neither they nor the ranking of settings depend on real returns."""
+
+    def __init__(self, recipe: Offline, job: Job, data: Dataset) -> None:
+        super().__init__()
+        self.job, self.population = job, job.population()
+        population, spec = self.population, data.spec(job)
+        self.discovery = Discovery(recipe.graph, data, true_mask(spec), population)
+        self.learning: nn.ModuleDict = nn.ModuleDict()
+        self.ranked_by: str | None = None
+        if keys := recipe.model:
+            scaled = Scaled(data, population)
+            model = MaskedDynamics(population, scaled, keys.ensemble, keys.elites, keys.hidden)
+            masks, self.ranked_by = self.discovery.masks, "prediction_error"
+            self.learning["model"] = Fitting(keys, job, population, model, masks, self._shifted)
+        if recipe.policy:
+            limit = job.env.spec().max_steps if isinstance(job.env, Environment) else None
+            parts = model, limit or scaled.longest, self._play
+            self.learning["policy"] = mopo.Planning(recipe.policy, job, population, *parts)
+            self.ranked_by = "model_return"
+        self.stages: list[Any] = [self.discovery, *self.learning.values()]
+        self.compiled = any(stage.compiled for stage in self.stages)
+
+    @property
+    def graphs(self) -> list[discovery.Graph]:
+        """One for each seed."""
+        return self.discovery.graphs
+
+    @property
+    def model(self) -> MaskedDynamics:
+        return self.stages[1].model
+
+    def player(self) -> Player:
+        """The policies, in the data's units."""
+        if "policy" not in self.learning:
+            raise UserError("run: it has no policy, since algo.policy was none.")
+        if not self.stages[2].progress():
+            raise UserError("run: its policy has not begun to learn. Resume it first.")
+        return Player(self.population, self.stages[2].sac.actor, self.model.data.states)
+
+    def results(self) -> Metrics:
+        metrics = {name: x for stage in self.stages[::-1] for name, x in stage.final.items()}
+        steps = {"steps": self.stages[2].count.cpu()} if "policy" in self.learning else {}
+        if self.ranked_by and self.ranked_by not in metrics:  # unfinished
+            metrics[self.ranked_by] = self.population.zeros().cpu() + torch.nan
+        return self._marked(metrics) | steps
+
+    @torch.no_grad()
+    def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
+        self._must_play()
+        return self._marked(self._play(episodes, greedy))
+
+    def record(self, path: Path, member: int, greedy: bool = False) -> None:
+        self._must_play()
+        keys = {"episodes": 1, "compile": False}
+        loop = frozen_loop(self.job, self.population, self.player(), greedy, None, **keys)
+        loop.run_only(member)
+        video.record(loop, member, path)
+
+    def collect(self, steps: int, member: int, greedy: bool = False) -> Log:
+        self._must_play()
+        return recording.collect(self.job, self.population, self.player(), steps, member, greedy)
+
+    def _must_play(self) -> None:
+        if self.player() and self.job.env is None:
+            raise UserError("run: it was trained without an env, so it has none to play in.")
+
+    def _play(self, episodes: int, greedy: bool = True) -> Metrics:
+        if self.job.env is None:
+            return {}
+        seeds = self.population.seeds * len(self.population.settings)
+        return self.player().score(self.job, seeds, episodes, greedy)
+
+    def _shifted(self) -> Metrics:
+        if not isinstance(env := self.job.env, Spurious):
+            return {}
+        test = TEST_SET.read(self.job.model_copy(update={"env": env.decorrelated()}))
+        return shifted_errors(self.model, test, env.count)
+
+    def _marked(self, metrics: Metrics) -> Metrics:
+        """No score for a member that diverged."""
+        lost = self.population.zeros(dtype=torch.bool).cpu()
+        for stage in self.learning.values():
+            assert isinstance(stage, Updates)
+            lost |= stage.diverged().cpu()
+        kept = self.discovery.final
+        scores = {
+            k: x if k in kept else x.cpu().where(~lost, torch.nan) for k, x in metrics.items()
+        }
+        return scores | {"diverged": lost.long()}

@@ -1,0 +1,71 @@
+"""FOCUS's tests (Zhu et al., arXiv:2206.01474): which, given what, and at what threshold.
+
+Input i is a parent of s′_j unless they are independent given all the other inputs, and nothing
+from the next step. The former block paths through history and policy; the latter can be colliders.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from causalwm.discovery.columns import standardised
+from causalwm.discovery.kci import kci_matrix
+from rltrace.core.errors import UserError
+
+TestName = Literal["kci", "linear", "cl_kci", "cl_fastkci", "cl_rcit", "cl_fisherz"]
+Test = Callable[[Tensor, Tensor], Tensor]  # (n, D), (n, T) → p-values (D, T)
+
+
+def p_matrix(x: Tensor, y: Tensor, name: TestName, everything: bool) -> Tensor:
+    """(D, T). With `everything`, the ablation that also conditions on the other targets."""
+    test: Test = {"kci": kci_matrix, "linear": fisher_z}.get(name) or partial(_theirs, name[3:])
+    if not everything:
+        return test(x, y)
+    others = (torch.cat([x, y[:, :j], y[:, j + 1 :]], 1) for j in range(y.shape[1]))
+    return torch.cat([test(z, y[:, [j]])[: x.shape[1]] for j, z in enumerate(others)], 1)
+
+
+def threshold(p: Tensor, rule: Literal["bonferroni", "gap"], level: float) -> float:
+    """`level` shared among the tests; or the paper's: p_k at the largest p_(k+1)/(k+1) − p_k/k."""
+    if rule == "bonferroni" or p.numel() < 2:
+        return level / p.numel()
+    ordered = p.flatten().sort().values
+    ranks = torch.arange(1, p.numel() + 1, device=p.device)
+    return ordered[(ordered / ranks).diff().argmax()].item()
+
+
+def fisher_z(x: Tensor, y: Tensor) -> Tensor:
+    """The linear test: √(n − |Z| − 3)·atanh(partial correlation) is standard normal."""
+    x, y, found = standardised(x), standardised(y), []
+    for i in range(x.shape[1]):
+        z, both = torch.cat([x[:, :i], x[:, i + 1 :]], 1), torch.cat([x[:, [i]], y], 1)
+        left = both - z @ (torch.linalg.pinv(z) @ both)
+        size = left.norm(dim=0)
+        left = torch.where(size > 1e-6 * len(x) ** 0.5, left / size, 0)  # else it is rounding
+        found.append((left[:, 0] @ left[:, 1:]).clamp(-1, 1))
+    statistic = torch.stack(found).atanh().abs() * max(1, len(x) - x.shape[1] - 2) ** 0.5
+    return torch.special.erfc(statistic / 2**0.5)
+
+
+def causal_learn() -> type:
+    try:
+        from causallearn.utils.cit import CIT
+    except ImportError:
+        raise UserError("algo.graph.test: this test needs pip install causal-learn.") from None
+    return CIT
+
+
+def _theirs(name: str, x: Tensor, y: Tensor) -> Tensor:
+    """causal-learn's test, a pair at a time. Inputs go first: it takes the lower index as x."""
+    data, count = standardised(torch.cat([x, y], 1)).cpu().numpy(), x.shape[1]
+    test, pairs = causal_learn()(data, name), product(range(count), range(count, data.shape[1]))
+    try:
+        p = [test(i, j, [k for k in range(count) if k != i]) for i, j in pairs]
+    except ValueError as error:
+        raise UserError(f"algo.graph.test=cl_{name}: {error}") from None
+    return x.new_tensor(np.nan_to_num(np.ravel(p), nan=1)).view(count, -1)

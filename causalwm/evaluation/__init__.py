@@ -1,0 +1,1 @@
+"""Scores of learned models, and the figures of the experiments."""

@@ -1,0 +1,1 @@
+"""Soft actor-critic: online, and inside a learned model."""

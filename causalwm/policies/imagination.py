@@ -1,0 +1,53 @@
+"""Rollouts of a policy in a learned model, from the states of its data set."""
+
+import torch
+from torch import Tensor
+
+from causalwm.models.dynamics import MaskedDynamics, Step
+from causalwm.policies.actor import Actor
+from rltrace.core.population import Population
+
+EPISODES = 32  # for a policy's return in the model
+
+
+class Imagination:
+    """`lanes` rollouts for each member, side by side."""
+
+    def __init__(
+        self, population: Population, model: MaskedDynamics, actor: Actor, lanes: int
+    ) -> None:
+        self.model, self.data, self.actor = model, model.data, actor
+        self.zero = population.zeros(dtype=torch.long)
+        self.widths = [model.states + 2, actor.size]
+        self.noise = population.noise("imagine", lanes * sum(self.widths))
+        self.starts = population.noise("imagine.start", lanes)
+        self.test_noise = population.noise("imagine.test", EPISODES * self.widths[0])
+        self.test_starts = population.noise("imagine.test_start", EPISODES)
+
+    def rollout(self, first: int, horizon: int) -> list[tuple[Tensor, Tensor, Step]]:
+        """(s, a, outcome) at each step. A lane that terminates goes on from a new logged state.
+
+        `first` counts the steps imagined before, and keys the draws.
+        """
+        steps: list[tuple[Tensor, Tensor, Step]] = []
+        for counter in (self.zero + first + t for t in range(horizon)):
+            s = self.data.s[self.starts.bits(counter) % len(self.data.s)]  # (P, B, S)
+            if steps:
+                s = torch.where((last := steps[-1][2]).terminated[..., None], s, last.next_s)
+            draws = self.noise.uniform(counter).view(*s.shape[:2], -1).split(self.widths, -1)
+            a = self.actor.sample(s, draws[1])[0]
+            steps.append((s, a, self.model.step(s, a, draws[0])))
+        return steps
+
+    def mean_return(self, length: int) -> Tensor:
+        """Of the most likely actions from logged first states, in the data's units. (P,)."""
+        s = self.data.starts[self.test_starts.bits(self.zero) % len(self.data.starts)]
+        total = torch.zeros_like(s[..., 0])
+        alive = total == 0
+        for t in range(length):
+            draws = self.test_noise.uniform(self.zero + t).view(*s.shape[:2], -1)
+            step = self.model.step(s, self.actor.sample(s, None)[0], draws)
+            total, s = total + torch.where(alive, step.r, 0), step.next_s
+            if not (alive := alive & ~step.terminated).any():
+                break
+        return total.mean(1) * self.data.reward_scale

@@ -1,0 +1,140 @@
+"""Soft actor-critic on short rollouts of a learned model, with a penalty where it is unsure.
+
+    MOPO (Yu et al. 2020, arXiv:2005.13239)     r − λ·(u − ū)₊,   u = max_e ‖σ_e(s, a)‖
+    MOBILE (Sun et al. 2023)                    r − λ·γ·std_e min Q̄(s′_e, a′),   a′ ~ π
+
+e runs over the ensemble. ū is u's mean on the data: without it, noise that no data could remove
+would make ending an episode pay. Logged rows have no penalty.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from causalwm.models import MaskedDynamics
+from causalwm.policies.imagination import Imagination
+from causalwm.policies.sac import WATCHED, Rows, SACKeys, SoftActorCritic
+from rltrace.core.job import Job, Metrics
+from rltrace.core.population import Population
+from rltrace.core.settings import Count, Rate
+from rltrace.core.updates import Updates
+
+EPISODES, CURVE_EPISODES = 10, 2  # in the real environment: at the end, and along the way
+
+
+class MOPO(SACKeys):
+    """Every `every` updates, `rollouts` rollouts of `horizon` steps; `rounds` such rounds are kept.
+
+    A share `real` of each batch is logged rows. Returns are measured every `eval_rounds` rounds.
+    """
+
+    uncertainty: Literal["mopo", "mobile"] = "mopo"
+    penalty: Rate = 1.0
+    horizon: Count = 5
+    rollouts: Count = 1000
+    every: Count = 250
+    rounds: Count = 5
+    real: Annotated[float, Field(ge=0, le=1)] = 0.05
+    eval_rounds: Count = 16
+
+
+class Planning(Updates):
+    """The stage. `play(episodes)` gives real scores, which are reported and never used."""
+
+    name, watched, scored = "policy", WATCHED, ("return", "model_return")
+
+    def __init__(
+        self,
+        keys: MOPO,
+        job: Job,
+        population: Population,
+        model: MaskedDynamics,
+        episode_length: int,
+        play: Callable[[int], Metrics],
+    ) -> None:
+        assert job.steps
+        super().__init__(job, population, job.steps, keys.every, 3e-3)
+        self.keys, self.data, self.length, self.play = keys, model.data, episode_length, play
+        states, space = model.states, self.data.action_space
+        self.sac = SoftActorCritic(keys, "algo.policy.", population, states, space)
+        self.imagination = Imagination(population, model, self.sac.actor, keys.rollouts)
+        penalty = population.number("algo.policy.penalty", keys.penalty)
+        self.penalty = nn.Buffer(penalty, persistent=False)
+        self.mobile = keys.uncertainty == "mobile"
+        # A row is s, a, r, s′, terminated and, for MOBILE, each elite's s′.
+        self.widths = [
+            states,
+            self.sac.actor.size,
+            1,
+            states,
+            1,
+            self.mobile * model.elites * states,
+        ]
+        self.size = keys.rollouts * keys.horizon
+        self.imagined = nn.Buffer(population.zeros(keys.rounds * self.size, sum(self.widths)))
+        self.summary = nn.Buffer(population.zeros(2))  # of the last round, for the curves
+        self.noise = population.noise("policy.rows", keys.batch)
+
+    def begin_round(self, done: int) -> None:
+        keys, index = self.keys, done // self.every
+        usual = self.imagination.model.usual_uncertainty()
+        rows, summaries = [], []
+        for s, a, step in self.imagination.rollout(index * keys.horizon, keys.horizon):
+            excess = (step.uncertainty - usual[:, None]).relu()
+            r = step.r if self.mobile else step.r - self.penalty[:, None] * excess
+            row = [
+                s,
+                a,
+                r[..., None],
+                step.next_s,
+                step.terminated[..., None],
+                step.means.flatten(2),
+            ]
+            rows.append(torch.cat(row if self.mobile else row[:-1], 2))
+            summaries.append(torch.stack([step.uncertainty, step.terminated.to(r)], 1))
+        self.imagined.unflatten(1, (keys.rounds, -1))[:, index % keys.rounds] = torch.cat(rows, 1)
+        self.summary.copy_(torch.cat(summaries, 2).mean(2))
+
+    def update(self) -> list[Tensor]:
+        keys, data, real = self.keys, self.data, round(self.keys.real * self.keys.batch)
+        bits, members = (
+            self.noise.bits(self.count),
+            torch.arange(len(self.count), device=data.device),
+        )
+        held = (self.count // keys.every + 1).clamp(max=keys.rounds) * self.size
+        picked = self.imagined[members[:, None], bits[:, real:] % held[:, None]]
+        s, a, r, next_s, terminated, others = picked.split(self.widths, 2)
+        r, terminated = r[..., 0], terminated[..., 0] != 0
+        if self.mobile:
+            r = r - self.penalty[:, None] * torch.where(terminated, 0, self._disagreement(others))
+        logged = bits[:, :real] % len(data.s)
+        pairs = zip(
+            (data.s, data.a, data.r, data.next_s, data.terminated),
+            (s, a, r, next_s, terminated),
+            strict=True,
+        )
+        rows = Rows(*(torch.cat([x[logged], imagined], 1) for x, imagined in pairs))
+        return self.sac.update(rows, self.count, self.count >= 0)
+
+    @torch.no_grad()
+    def _disagreement(self, others: Tensor) -> Tensor:
+        """γ·std_e min Q̄(s′_e, a′), with the same draws for each e. (P, B, E·S) → (P, B)."""
+        states, count = others.unflatten(2, (-1, self.widths[0])), others.shape[1]
+        draws = self.sac.draws(self.count)[0][:, :count].repeat_interleave(states.shape[2], 1)
+        q = self.sac.under_policy(states.flatten(1, 2), draws, self.sac.slow)[0]
+        return self.sac.gamma[:, None] * q.unflatten(1, states.shape[1:3]).std(2, correction=0)
+
+    def end_round(self, done: int) -> Metrics:
+        point = dict(zip(("uncertainty", "terminated"), self.summary.T.clone(), strict=True))
+        due = done % (self.every * self.keys.eval_rounds) == 0
+        return point | (self._returns(CURVE_EPISODES) if due else {})
+
+    def finish(self) -> Metrics:
+        return self._returns(EPISODES)
+
+    def _returns(self, episodes: int) -> Metrics:
+        real = {name: x for name, x in self.play(episodes).items() if name == "return"}
+        return real | {"model_return": self.imagination.mean_return(self.length)}

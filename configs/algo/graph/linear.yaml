@@ -1,0 +1,6 @@
+# Ablation: partial correlation in place of KCI
+defaults:
+  - kci
+  - _self_
+
+test: linear

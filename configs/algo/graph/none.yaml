@@ -1,0 +1,2 @@
+# Every edge
+_target_: causalwm.discovery.Dense

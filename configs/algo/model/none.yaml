@@ -1,0 +1,3 @@
+# @package algo
+# Stop after the graph
+model: null

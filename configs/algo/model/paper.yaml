@@ -1,0 +1,11 @@
+# The same at MOPO's published size, for a GPU
+defaults:
+  - supervised
+  - _self_
+
+steps: 200000
+hidden: [200, 200, 200, 200]
+ensemble: 7
+elites: 5
+batch: 256
+lr: 0.001

@@ -1,0 +1,9 @@
+# A Gaussian ensemble for each variable, by maximum likelihood
+_target_: causalwm.learners.Supervised
+steps: 4000
+hidden: [32, 32]
+ensemble: 5
+elites: 3
+batch: 128
+lr: 0.01
+weight_decay: 5e-5

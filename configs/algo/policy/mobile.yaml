@@ -1,0 +1,6 @@
+# The same, penalised by the disagreement in Bellman targets
+defaults:
+  - mopo
+  - _self_
+
+uncertainty: mobile
