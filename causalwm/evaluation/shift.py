@@ -32,7 +32,8 @@ def shifted_errors(model: MaskedDynamics, test: Dataset, spurious: int) -> Metri
         rows = first + (length - 1).clamp(max=t)
         state = torch.cat([state[..., :real], s[rows, real:].expand(members, -1, -1)], -1)
         mean = model(state, a[rows].expand(members, -1, -1))[0].mean(1)
-        gap += torch.where(t < length, mean[..., -1] * data.reward_scale - rewards[rows], 0)
+        reward = mean[..., -1].clamp(*model.rewards) * data.reward_scale
+        gap += torch.where(t < length, reward - rewards[rows], 0)
         state = mean[..., :-1].clamp(*model.limits)
-    error = model.error(s, a, next_s)[:, :real].mean(1)
+    error = model.error(s, a, rewards / data.reward_scale, next_s)[:, :real].mean(1)
     return {"shifted_error": error, "value_error": gap.abs().mean(1)}

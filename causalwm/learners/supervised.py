@@ -2,10 +2,13 @@
 
 Each network of the ensemble has its own bootstrap sample, and minimises
 
-    (μ − y)²/σ² + log σ² + weight_decay·‖w‖²/2
+    ⌊σ²⌋^β·((μ − y)²/σ² + log σ²) + weight_decay·‖w‖²/2
 
-It ends with the weights that had its lowest held-out error. The classifier of termination sees
-equally many rows of each kind, since terminal ones may be rare.
+where ⌊·⌋ passes no gradient (Seitzer et al. 2022, arXiv:2203.09168). At β = 0, the plain
+likelihood, a network explains rare rewards away as noise.
+
+Each ends with the weights that had its lowest held-out error. The classifier of termination
+sees equally many rows of each kind, since terminal ones may be rare.
 """
 
 import math
@@ -21,7 +24,7 @@ from causalwm.models import MaskedDynamics
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
-from rltrace.core.settings import Count, Rate, Settings
+from rltrace.core.settings import Count, Fraction, Rate, Settings
 from rltrace.core.updates import Updates
 from rltrace.nn import Adam
 
@@ -36,7 +39,8 @@ class Supervised(Settings):
     ensemble: Count = 5
     elites: Count = 3
     batch: Count = 128
-    lr: Rate = 0.01
+    lr: Rate = 0.03
+    beta: Fraction = 1.0
     weight_decay: Rate = 5e-5
 
     @model_validator(mode="after")
@@ -63,9 +67,9 @@ class Fitting(Updates):
         super().__init__(job, population, keys.steps, math.ceil(keys.steps / POINTS), 4e-3)
         self.model, self.data, self.masks, self.score = model, model.data, masks, score
         self.adam = Adam(model.networks.weights, model.ending.weights)
-        self.lr, self.weight_decay = (
+        self.lr, self.beta, self.weight_decay = (
             nn.Buffer(population.number(f"algo.model.{key}", getattr(keys, key)), persistent=False)
-            for key in ("lr", "weight_decay")
+            for key in ("lr", "beta", "weight_decay")
         )
         self.length = nn.Buffer(population.zeros() + keys.steps, persistent=False)
         self.best = nn.Buffer(model.networks.weights.detach().clone())
@@ -88,7 +92,9 @@ class Fitting(Updates):
         rows = self.bootstrap.lookup(bits[:, 1:] % data.train) % data.train  # (P, E, B)
         mean, log_variance = model.outputs(data.s[rows], data.a[rows], model.ensemble)
         miss = mean - model.targets(data.s[rows], data.r[rows], data.next_s[rows])
-        loss = (miss.square() * (-log_variance).exp() + log_variance).mean(2).sum((1, 2))
+        terms = miss.square() * (-log_variance).exp() + log_variance  # (P, E, B, H)
+        weight = (self.beta[:, None, None, None] * log_variance.detach()).exp()
+        loss = (weight * terms).mean(2).sum((1, 2))
         size = model.networks.weights.square().sum((1, 2))
 
         rows = self.by_ending[self.first + bits[:, 0] % self.among]  # (P, B)
@@ -97,25 +103,25 @@ class Fitting(Updates):
 
         lr = self.lr * (1 + torch.cos(math.pi * self.count.to(loss) / self.length)) / 2
         self.adam.descend(loss + self.weight_decay * size / 2 + ending, [lr, lr])
-        return [loss / self.lowest.shape[1], ending]
+        return [terms.mean((1, 2, 3)), ending]
 
     def end_round(self, done: int) -> Metrics:
         model, data, weights = self.model, self.data, self.model.networks.weights
-        s, a, r, next_s = (
-            x[None, None, data.train :] for x in (data.s, data.a, data.r, data.next_s)
-        )
-        miss = model.outputs(s, a, model.ensemble)[0] - model.targets(s, r, next_s)
-        error = miss.square().mean(2).flatten(1)  # (P, E·H)
+        s, a, r, next_s = (x[data.train :] for x in (data.s, data.a, data.r, data.next_s))
+        mean = model.outputs(s[None, None], a[None, None], model.ensemble)[0]
+        error = (mean - model.targets(s, r, next_s)).square().mean(2).flatten(1)  # (P, E·H)
         self.best.copy_(torch.where((error < self.lowest)[..., None], weights, self.best))
         self.lowest.copy_(self.lowest.minimum(error))  # NaN from a divergence on
         if done == self.total:
             shape = model.ensemble, model.heads
             order = self.lowest.unflatten(1, shape).argsort(dim=1, stable=True)[..., None]
             weights.copy_(self.best.unflatten(1, shape).take_along_dim(order, 1).flatten(1, 2))
-        return {"prediction_error": model.error(s[0, 0], a[0, 0], next_s[0, 0]).mean(1)}
+        error = model.error(s, a, r, next_s)
+        return {"prediction_error": error[:, :-1].mean(1), "reward_error": error[:, -1]}
 
     def finish(self) -> Metrics:
-        return {"prediction_error": self.points[self.total]["prediction_error"], **self.score()}
+        last = self.points[self.total]
+        return {name: x for name, x in last.items() if name not in self.watched} | self.score()
 
     def diverged(self) -> Tensor:
         return self.lowest.isnan().any(1) | super().diverged()

@@ -51,9 +51,11 @@ class MaskedDynamics(nn.Module):
         self.networks = Networks(population, ensemble * heads, sizes, "dynamics", F.silu)
         self.ending = Networks(population, 1, [inputs + self.states, *hidden, 1], "ending", F.silu)
         self.mask = nn.Buffer(population.zeros(heads, inputs, dtype=torch.bool))
+        self.skips = nn.Buffer(population.zeros(heads, dtype=torch.bool))  # G_jj
         self.centre, self.scale = (nn.Buffer(population.zeros(heads)) for _ in range(2))
         low, high = torch.cat([data.s, data.next_s]).aminmax(dim=0)
         self.limits = 2 * low - high, 2 * high - low  # so that a long rollout stays finite
+        self.rewards = data.r.aminmax()  # a policy would seek out any reward above these
         ended = int(data.terminated[: data.train].sum())
         self.log_odds = (torch.tensor(ended / data.train, device="cpu").double().logit()).item()
 
@@ -62,22 +64,21 @@ class MaskedDynamics(nn.Module):
         data, inputs = self.data, self.mask.shape[2]
         column = torch.arange(inputs, device=masks.device).clamp(max=masks.shape[1] - 1)  # one-hot
         self.mask.fill_(True)[:, : self.states] = masks[:, column].mT.to(self.mask.device)
+        self.skips[:, : self.states] = masks.diagonal(0, 1, 2)
         r, s, next_s = (x[: data.train] for x in (data.r[:, None], data.s, data.next_s))
         absolute, change = (
             torch.stack(torch.std_mean(torch.cat([x, r], 1), 0, correction=0))[:, None]
             for x in (next_s, next_s - s)
         )
-        scale, centre = torch.where(self._skips()[:, 0], change, absolute)
+        scale, centre = torch.where(self.skips, change, absolute)
         self.scale.copy_(scale)
         self.centre.copy_(centre)
 
-    def _skips(self) -> Tensor:
-        """G_jj, and none for the reward. (P, 1, H)."""
-        return F.pad(self.mask[:, : self.states].diagonal(0, 1, 2), (0, 1))[:, None]
-
     def _origin(self, s: Tensor) -> Tensor:
         """What a head's output is added to. (P, E, B, S) → (P, E, B, H)."""
-        return torch.where(self._skips()[:, None], F.pad(s, (0, 1)), 0) + self.centre[:, None, None]
+        return (
+            torch.where(self.skips[:, None, None], F.pad(s, (0, 1)), 0) + self.centre[:, None, None]
+        )
 
     def targets(self, s: Tensor, r: Tensor, next_s: Tensor) -> Tensor:
         """What the heads learn, standardised, (P, E, B, H)."""
@@ -103,9 +104,10 @@ class MaskedDynamics(nn.Module):
         scale = self.scale[:, None, None]
         return self._origin(s[:, None]) + scale * mean, scale * (log_variance / 2).exp()
 
-    def error(self, s: Tensor, a: Tensor, next_s: Tensor) -> Tensor:
-        """Of the elites' mean on rows (B, ...), as a share of each variable's variance. (P, S)."""
-        return (self(s[None], a[None])[0].mean(1)[..., :-1] - next_s).square().mean(1)
+    def error(self, s: Tensor, a: Tensor, r: Tensor, next_s: Tensor) -> Tensor:
+        """The mean squared error of the elites' mean on rows (B, ...). (P, H)."""
+        miss = self(s[None], a[None])[0].mean(1) - torch.cat([next_s, r[:, None]], 1)
+        return miss.square().mean(1)
 
     def usual_uncertainty(self) -> Tensor:
         """The mean on the held-out rows, (P,)."""
@@ -125,7 +127,9 @@ class MaskedDynamics(nn.Module):
         next_s = (centre[..., :-1] + spread[..., :-1] * normal).clamp(*self.limits)
         terminated = uniform[..., 1] < (self.ending_logit(s, a, next_s) + self.log_odds).sigmoid()
         means = mean[..., :-1].transpose(1, 2)
-        return Step(next_s, centre[..., -1], terminated, _uncertainty(std), means)
+        return Step(
+            next_s, centre[..., -1].clamp(*self.rewards), terminated, _uncertainty(std), means
+        )
 
 
 def _uncertainty(std: Tensor) -> Tensor:

@@ -9,3 +9,4 @@ ensemble: 7
 elites: 5
 batch: 256
 lr: 0.001
+beta: 0

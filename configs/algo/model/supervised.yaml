@@ -5,5 +5,6 @@ hidden: [32, 32]
 ensemble: 5
 elites: 3
 batch: 128
-lr: 0.01
+lr: 0.03
+beta: 1 # 0 is the plain likelihood; 1 fits the mean as least squares does
 weight_decay: 5e-5
