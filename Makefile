@@ -26,6 +26,7 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python scripts/bench.py
+	$(BIN)/python scripts/bench_offline.py
 
 # The figures are independent: make -j2 figures
 figures: $(FIGURES)

@@ -203,6 +203,25 @@ def streaming(method: str, env: gymnasium.Env, steps: int, width: int = 128) -> 
     return steps
 
 
+def ensemble(width: int, steps: int, networks: int = 35, inputs: int = 7) -> int:
+    """Masked Gaussian networks as batched products, on batches of 128 rows. Returns the updates."""
+    sizes = pairwise([inputs, width, width, 2])
+    layers = [(torch.randn(networks, a, b) / a**0.5, torch.zeros(networks, 1, b)) for a, b in sizes]
+    optimizer = torch.optim.Adam([p.requires_grad_() for layer in layers for p in layer], 1e-3)
+    data, mask = torch.randn(10_000, inputs + 1), torch.rand(networks, 1, inputs) < 0.5
+    for _ in range(steps):
+        rows = data[torch.randint(len(data), (networks, 128))]
+        x = rows[..., 1:] * mask
+        for i, (weight, bias) in enumerate(layers):
+            x = torch.baddbmm(bias, nn.functional.silu(x) if i else x, weight)
+        log_variance = nn.functional.softplus(10.5 - nn.functional.softplus(0.5 - x[..., 1])) - 10
+        loss = (x[..., 0] - rows[..., 0]).square() * (-log_variance).exp() + log_variance
+        optimizer.zero_grad()
+        loss.mean(1).sum().backward()
+        optimizer.step()
+    return steps
+
+
 class HandWritten:
     """TD(λ) on a network's parameters, with in-place tensor operations."""
 

@@ -123,12 +123,16 @@ def rate(work: Callable[[], int]) -> float:
     return work() / (time.perf_counter() - start)
 
 
-def library(overrides: list[str]) -> tuple[float, float]:
-    """Member-steps a second, and the seconds before the first step."""
+def composed(overrides: list[str]) -> Job:
     with initialize_config_module("causalwm.configs", version_base="1.3"):
         config = OmegaConf.to_container(compose("train", overrides))
     del config["out"]
-    start, job = time.perf_counter(), Job.from_config(config).resolve()
+    return Job.from_config(config).resolve()
+
+
+def library(overrides: list[str]) -> tuple[float, float]:
+    """Member-steps a second, and the seconds before the first step."""
+    job, start = composed(overrides), time.perf_counter()
     algorithm = job.algo.build(job)
     (stage,) = algorithm.stages
     stage.prepare()
@@ -147,7 +151,7 @@ def command(overrides: list[str]) -> int:
         line = [sys.executable, "-m", "causalwm.cli", "train", *overrides, f"out={out}"]
         subprocess.run(line, check=True, capture_output=True)
         rows = csv.DictReader(Path(out, "results.csv").read_text().splitlines())
-        return sum(int(row["steps"]) for row in rows)
+        return sum(int(row.get("steps", 0)) for row in rows)
 
 
 def own_loop(width: int, make: Callable[[nn.Module], TDLambda], steps: int = 3000) -> int:

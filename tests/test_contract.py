@@ -4,6 +4,7 @@ provided that it can act in one of `TASKS`."""
 import multiprocessing
 import random
 import signal
+from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,12 @@ from rltrace.core.job import Job
 from rltrace.core.settings import from_target
 from rltrace.online import loop
 
-TASKS = [["env=random_walk", "env.states=7", "env.max_steps=12"], ["env=pendulum"]]
+LOG = ["env.states=1", "env.actions=1", "env.proxies=1", "dataset=random", "dataset.size=70"]
+TASKS = [
+    ["env=random_walk", "env.states=7", "env.max_steps=12"],
+    ["env=pendulum"],
+    ["env=random_system", *LOG],
+]
 CHEETAH = ["algo=stream_ac", "env=dmc", "env.id=cheetah-run"]
 EXTRA = {
     "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
@@ -41,6 +47,24 @@ EXTRA = {
         "algo.optimizer=intentional",
     ],
 }
+SMALL = {  # for each config that has the key
+    "algo.explore_steps": 60,  # or it would follow each test's budget
+    "algo.warmup": 20,
+    "algo.buffer": 50,
+    "algo.batch": 8,
+    "algo.graph.rows": 40,
+    "algo.graph.steps": 20,
+    "algo.model.steps": 12,
+    "algo.model.hidden": [],
+    "algo.model.batch": 8,
+    "algo.policy.hidden": [8],
+    "algo.policy.batch": 20,
+    "algo.policy.every": 25,
+    "algo.policy.rounds": 2,
+    "algo.policy.rollouts": 10,
+    "algo.policy.horizon": 3,
+    "algo.policy.eval_rounds": 2,
+}
 CASES = [*options("algo"), *EXTRA]
 cases = pytest.mark.parametrize("case", CASES)
 devices = pytest.mark.parametrize("device", DEVICES)
@@ -58,15 +82,17 @@ def composed(*overrides):
     return config
 
 
-def job_for(case, *overrides):
+def job_for(case, *overrides, lr=(0.001, 0.003)):
     """Two step sizes × two seeds, for long enough to need several rounds and episodes."""
-    common = ["steps=90", "seeds=2", "algo.lr=[0.001,0.003]", "device=cpu", "compile=false"]
+    common = ["steps=90", "seeds=2", "device=cpu", "compile=false"]
     for task in [EXTRA[case]] if case in EXTRA else [[f"algo={case}", *task] for task in TASKS]:
         try:
             config = composed(*task, *common, *overrides)
-            if "explore_steps" in config["algo"]:  # or it would follow each test's budget
-                config["algo"]["explore_steps"] = 60
-            if "sparsity" in config["algo"] and case != "mujoco":
+            for path, value in {**SMALL, "algo.lr": lr, "algo.policy.lr": lr}.items():
+                *parents, key = path.split(".")
+                if key in (keys := reduce(lambda x, name: x.get(name, {}), parents, config)):
+                    keys[key] = value
+            if {"sparsity", "buffer"} & set(config["algo"]) and case != "mujoco":
                 config["algo"]["hidden"] = [8]  # one layer compiles sooner
             return Job.from_config(config).resolve()
         except UserError:
@@ -118,7 +144,7 @@ def test_compiled_agrees_with_eager(case, device):
 def test_a_member_agrees_with_its_solo_run(case, device):
     common = "dtype=float64", f"device={device}"
     together = trained(job_for(case, *common))
-    alone = trained(job_for(case, *common, "algo.lr=0.003", "seed=1", "seeds=1"))
+    alone = trained(job_for(case, *common, "seed=1", "seeds=1", lr=0.003))
     assert_same({k: x[3:] for k, x in together.results().items()}, alone.results(), 1e-8)
 
 
@@ -161,7 +187,7 @@ def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
 
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(
-        ["helpers", "rltrace.algorithms", "torch._dynamo", "minatar.gym"]
+        ["helpers", "causalwm.algorithms", "torch._dynamo", "minatar.gym"]
     )
     chance = random.Random(case)
     attempts = [

@@ -113,7 +113,8 @@ class Pipeline(nn.Module):
         self.ranked_by: str | None = None
         if keys := recipe.model:
             scaled = Scaled(data, population)
-            model = MaskedDynamics(population, scaled, keys.ensemble, keys.elites, keys.hidden)
+            sizes = keys.ensemble, keys.elites, keys.hidden
+            model = MaskedDynamics(population, scaled, *sizes, keys.sines)
             masks, self.ranked_by = self.discovery.masks, "prediction_error"
             self.learning["model"] = Fitting(keys, job, population, model, masks, self._shifted)
         if recipe.policy:

@@ -14,6 +14,7 @@ from causalwm.discovery.regression import Fit, Regression
 
 LONG, SHORT = 60, 20  # evaluations of the evidence: from afar, and after one input has changed
 NEAR = 0.5  # a gap in the error that a poor optimum could explain
+TRIMS = 4  # rounds of leaving out outliers
 EXACT = math.log(1e-3**2)  # below this, errors measure the regression and not the inputs
 
 
@@ -26,7 +27,7 @@ class Parents(NamedTuple):
 
 class Search:
     def __init__(self, regression: Regression, cost: float) -> None:
-        self.fit, self.cost = regression.fit, cost
+        self.regression, self.fit, self.cost = regression, regression.fit, cost
         self.everything = set(range(regression.x.shape[1]))
 
     def run(self, first: set[int]) -> Parents:
@@ -43,7 +44,20 @@ class Search:
             best = better
         level = max(best.error + self.cost, EXACT)
         ties = {r.inputs for r in rivals if r.error < level and set(r.inputs) - set(best.inputs)}
-        return Parents(best.inputs, sorted(ties))
+        hidden = self.hidden(best, full)
+        return Parents(_joined(best.inputs, hidden), sorted(_joined(t, hidden) for t in ties))
+
+    def hidden(self, best: Fit, full: Fit) -> set[int]:
+        """Weak parents, whose effect was lost among a few large errors such as collisions."""
+        rest = self.regression
+        for _ in range(TRIMS):
+            if (fewer := rest.without_outliers(full)) is None:
+                break
+            rest, full = fewer, fewer.fit(self.everything, None, LONG)
+        if rest is self.regression:
+            return set()
+        found = Search(rest, self.cost).grow(rest.fit(best.inputs, None, LONG))
+        return set(found.inputs) - set(best.inputs)
 
     def replace(self, parent: int, best: Fit) -> Fit | None:
         """The best set without `parent`, if other inputs make up for most of its loss."""
@@ -98,3 +112,7 @@ class Search:
                 return larger
             fit = larger
         return fit
+
+
+def _joined(inputs: tuple[int, ...], others: set[int]) -> tuple[int, ...]:
+    return tuple(sorted({*inputs, *others}))

@@ -14,6 +14,7 @@ Without a scale for each input, the fit is loose enough for any proxy to improve
 
 import math
 from collections.abc import Collection
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ WAVES = 40
 FLOOR = 1e-4  # errors below this share of the target's spread count as none
 FIRST_SCALE, FIRST_RIDGE = 0.3, 1.0
 SCALES, RIDGES = (1e-3, 30.0), (1e-9, 1e7)
+OUTLIER = 10  # median errors
 JITTER = 1e-12  # for each row, so that dependent columns can be solved for
 
 
@@ -45,6 +47,20 @@ class Regression:
         self.x, self.y, self.train = x, y, train
         self.base = chance.standard_normal((x.shape[1], WAVES))
 
+    def without_outliers(self, fit: Fit) -> "Regression | None":
+        """On the rows that `fit` does not miss by far; None if the others hardly matter."""
+        inputs = list(fit.inputs)
+        theta = _packed(fit.log_ridge, fit.log_scales[inputs], fit.shifts[inputs])
+        features, _, weights = self._solve(theta, self.x[:, inputs], self.base[inputs])
+        miss = (self.y - features @ weights).abs()
+        usual = miss < OUTLIER * miss.median().clamp(min=FLOOR)
+        left = int(usual[: self.train].sum()), int(usual[self.train :].sum())
+        if miss[usual].sum() > 0.9 * miss.sum() or min(left) < 2 * WAVES:
+            return None
+        rest = copy(self)
+        rest.x, rest.y, rest.train = self.x[usual], self.y[usual], left[0]
+        return rest
+
     def fit(self, inputs: Collection[int], start: Fit | None, steps: int) -> Fit:
         """Tune for up to `steps` evaluations, from the values in `start`."""
         inputs, count = sorted(inputs), len(inputs)
@@ -55,7 +71,7 @@ class Regression:
             scales[kept], shifts[kept] = start.log_scales[kept], start.shifts[kept]
             ridge = start.log_ridge
         x = self.x[:, inputs]
-        theta = np.concatenate([[ridge], scales[inputs], shifts[inputs].ravel()])
+        theta = _packed(ridge, scales[inputs], shifts[inputs])
         if steps and inputs:
             limits = [np.log(RIDGES), *[np.log(SCALES)] * count, *[(-6, 6)] * (count * WAVES)]
             options = {"maxfun": steps, "ftol": 1e-5}
@@ -101,9 +117,11 @@ class Regression:
         by_ridge = (n * size / misfit + ridge * inverse.diagonal()[waves].sum().item()) / 2 - WAVES
         by_scale = (by_omega * _frequencies(theta, base)).sum(1)
         by_shift = (by_omega * np.exp(theta[1 : 1 + count, None])).ravel() + shifts
-        return math.log(misfit) / 2 + occam / n, np.concatenate(
-            [[by_ridge], by_scale, by_shift]
-        ) / n
+        return math.log(misfit) / 2 + occam / n, _packed(by_ridge, by_scale, by_shift) / n
+
+
+def _packed(ridge: float, scales: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[ridge], scales, shifts.ravel()])
 
 
 def _frequencies(theta: np.ndarray, base: np.ndarray) -> np.ndarray:

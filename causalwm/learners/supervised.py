@@ -13,10 +13,10 @@ sees equally many rows of each kind, since terminal ones may be rare.
 
 import math
 from collections.abc import Callable
-from typing import Self
+from typing import Annotated, Self
 
 import torch
-from pydantic import model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -36,6 +36,7 @@ class Supervised(Settings):
 
     steps: Count = 4000
     hidden: tuple[Count, ...] = (32, 32)
+    sines: Annotated[float, Field(ge=0, le=1)] = 0.5
     ensemble: Count = 5
     elites: Count = 3
     batch: Count = 128

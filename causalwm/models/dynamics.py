@@ -9,6 +9,7 @@ Shapes: P members, E networks in an ensemble, B rows, S state variables, H = S +
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -42,18 +43,19 @@ class MaskedDynamics(nn.Module):
         ensemble: int,
         elites: int,
         hidden: Sequence[int],
+        sines: float = 0.0,
     ) -> None:
         super().__init__()
         self.data, self.ensemble, self.elites = data, ensemble, elites
         self.states, inputs = data.s.shape[1], data.s.shape[1] + data.a.shape[1]
         self.heads = heads = self.states + 1
-        sizes = [inputs, *hidden, 2]
-        self.networks = Networks(population, ensemble * heads, sizes, "dynamics", F.silu)
+        sizes, activation = [inputs, *hidden, 2], partial(_activation, sines)
+        self.networks = Networks(population, ensemble * heads, sizes, "dynamics", activation)
         self.ending = Networks(population, 1, [inputs + self.states, *hidden, 1], "ending", F.silu)
         self.mask = nn.Buffer(population.zeros(heads, inputs, dtype=torch.bool))
         self.skips = nn.Buffer(population.zeros(heads, dtype=torch.bool))  # G_jj
         self.centre, self.scale = (nn.Buffer(population.zeros(heads)) for _ in range(2))
-        low, high = torch.cat([data.s, data.next_s]).aminmax(dim=0)
+        low, high = self.logged = torch.cat([data.s, data.next_s]).aminmax(dim=0)
         self.limits = 2 * low - high, 2 * high - low  # so that a long rollout stays finite
         self.rewards = data.r.aminmax()  # a policy would seek out any reward above these
         ended = int(data.terminated[: data.train].sum())
@@ -114,6 +116,10 @@ class MaskedDynamics(nn.Module):
         s, a = (x[None, self.data.train :] for x in (self.data.s, self.data.a))
         return _uncertainty(self(s, a)[1]).mean(1)
 
+    def outside(self, s: Tensor) -> Tensor:
+        """The distance from the box that holds the logged states. (..., S) → (...)."""
+        return (s - s.clamp(*self.logged)).norm(dim=-1)
+
     def ending_logit(self, s: Tensor, a: Tensor, next_s: Tensor) -> Tensor:
         """As if half of all steps terminated, (P, B). The true share adds `log_odds`."""
         return self.ending(torch.cat([s, a, next_s], -1)[:, None])[:, 0, :, 0]
@@ -130,6 +136,12 @@ class MaskedDynamics(nn.Module):
         return Step(
             next_s, centre[..., -1].clamp(*self.rewards), terminated, _uncertainty(std), means
         )
+
+
+def _activation(sines: float, x: Tensor) -> Tensor:
+    """A share of the units are sines, which carry an angle's effect past the logged range."""
+    waves, others = x.tensor_split([round(sines * x.shape[1])], 1)
+    return torch.cat([waves.sin(), F.silu(others)], 1)
 
 
 def _uncertainty(std: Tensor) -> Tensor:

@@ -24,20 +24,24 @@ class Imagination:
         self.test_noise = population.noise("imagine.test", EPISODES * self.widths[0])
         self.test_starts = population.noise("imagine.test_start", EPISODES)
 
-    def rollout(self, first: int, horizon: int) -> list[tuple[Tensor, Tensor, Step]]:
-        """(s, a, outcome) at each step. A lane that terminates goes on from a new logged state.
+    def rollout(self, first: int, horizon: int) -> tuple[Tensor, Tensor, Step]:
+        """s, a and the outcome, (P, horizon·lanes, ...).
 
-        `first` counts the steps imagined before, and keys the draws.
+        A lane that terminates goes on from a new logged state. `first` counts the steps imagined
+        before, and keys the draws.
         """
-        steps: list[tuple[Tensor, Tensor, Step]] = []
+        steps: list[tuple[Tensor, ...]] = []
+        last = None
         for counter in (self.zero + first + t for t in range(horizon)):
             s = self.data.s[self.starts.bits(counter) % len(self.data.s)]  # (P, B, S)
-            if steps:
-                s = torch.where((last := steps[-1][2]).terminated[..., None], s, last.next_s)
+            if last:
+                s = torch.where(last.terminated[..., None], s, last.next_s)
             draws = self.noise.uniform(counter).view(*s.shape[:2], -1).split(self.widths, -1)
             a = self.actor.sample(s, draws[1])[0]
-            steps.append((s, a, self.model.step(s, a, draws[0])))
-        return steps
+            last = self.model.step(s, a, draws[0])
+            steps.append((s, a, *last))
+        s, a, *outcome = (torch.cat(parts, 1) for parts in zip(*steps, strict=True))
+        return s, a, Step(*outcome)
 
     def mean_return(self, length: int) -> Tensor:
         """Of the most likely actions from logged first states, in the data's units. (P,)."""

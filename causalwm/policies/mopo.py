@@ -5,6 +5,9 @@
 
 e runs over the ensemble. ū is u's mean on the data: without it, noise that no data could remove
 would make ending an episode pay. Logged rows have no penalty.
+
+We also subtract `fence` times the distance of s′ from the range of the data: a network that is
+blind to a variable stays sure of itself wherever that variable goes.
 """
 
 from collections.abc import Callable
@@ -33,8 +36,9 @@ class MOPO(SACKeys):
 
     uncertainty: Literal["mopo", "mobile"] = "mopo"
     penalty: Rate = 1.0
-    horizon: Count = 5
-    rollouts: Count = 1000
+    fence: Rate = 1.0
+    horizon: Count = 25
+    rollouts: Count = 200
     every: Count = 250
     rounds: Count = 5
     real: Annotated[float, Field(ge=0, le=1)] = 0.05
@@ -61,49 +65,35 @@ class Planning(Updates):
         states, space = model.states, self.data.action_space
         self.sac = SoftActorCritic(keys, "algo.policy.", population, states, space)
         self.imagination = Imagination(population, model, self.sac.actor, keys.rollouts)
-        penalty = population.number("algo.policy.penalty", keys.penalty)
-        self.penalty = nn.Buffer(penalty, persistent=False)
+        self.penalty, self.fence = (
+            nn.Buffer(population.number(f"algo.policy.{key}", getattr(keys, key)), persistent=False)
+            for key in ("penalty", "fence")
+        )
         self.mobile = keys.uncertainty == "mobile"
         # A row is s, a, r, s′, terminated and, for MOBILE, each elite's s′.
-        self.widths = [
-            states,
-            self.sac.actor.size,
-            1,
-            states,
-            1,
-            self.mobile * model.elites * states,
-        ]
+        others = self.mobile * model.elites * states
+        self.widths = [states, self.sac.actor.size, 1, states, 1, others]
         self.size = keys.rollouts * keys.horizon
         self.imagined = nn.Buffer(population.zeros(keys.rounds * self.size, sum(self.widths)))
         self.summary = nn.Buffer(population.zeros(2))  # of the last round, for the curves
         self.noise = population.noise("policy.rows", keys.batch)
 
     def begin_round(self, done: int) -> None:
-        keys, index = self.keys, done // self.every
-        usual = self.imagination.model.usual_uncertainty()
-        rows, summaries = [], []
-        for s, a, step in self.imagination.rollout(index * keys.horizon, keys.horizon):
-            excess = (step.uncertainty - usual[:, None]).relu()
-            r = step.r if self.mobile else step.r - self.penalty[:, None] * excess
-            row = [
-                s,
-                a,
-                r[..., None],
-                step.next_s,
-                step.terminated[..., None],
-                step.means.flatten(2),
-            ]
-            rows.append(torch.cat(row if self.mobile else row[:-1], 2))
-            summaries.append(torch.stack([step.uncertainty, step.terminated.to(r)], 1))
-        self.imagined.unflatten(1, (keys.rounds, -1))[:, index % keys.rounds] = torch.cat(rows, 1)
-        self.summary.copy_(torch.cat(summaries, 2).mean(2))
+        keys, index, model = self.keys, done // self.every, self.imagination.model
+        s, a, step = self.imagination.rollout(index * keys.horizon, keys.horizon)
+        r = step.r - self.fence[:, None] * model.outside(step.next_s)
+        if not self.mobile:
+            excess = step.uncertainty - model.usual_uncertainty()[:, None]
+            r = r - self.penalty[:, None] * excess.relu()
+        row = [s, a, r[..., None], step.next_s, step.terminated[..., None]]
+        rows = torch.cat([*row, step.means.flatten(2)] if self.mobile else row, 2)
+        self.imagined.unflatten(1, (keys.rounds, -1))[:, index % keys.rounds] = rows
+        self.summary.copy_(torch.stack([step.uncertainty, step.terminated.to(r)], 1).mean(2))
 
     def update(self) -> list[Tensor]:
         keys, data, real = self.keys, self.data, round(self.keys.real * self.keys.batch)
-        bits, members = (
-            self.noise.bits(self.count),
-            torch.arange(len(self.count), device=data.device),
-        )
+        bits = self.noise.bits(self.count)
+        members = torch.arange(len(self.count), device=data.device)
         held = (self.count // keys.every + 1).clamp(max=keys.rounds) * self.size
         picked = self.imagined[members[:, None], bits[:, real:] % held[:, None]]
         s, a, r, next_s, terminated, others = picked.split(self.widths, 2)

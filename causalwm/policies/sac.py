@@ -85,10 +85,8 @@ class SoftActorCritic(nn.Module):
         a, log_p = self.actor.sample(s, uniform)
         return torch.minimum(*self.q(s, a, weights).unbind(1)), -log_p
 
-    def update(
-        self, rows: Rows, count: Tensor, active: Tensor, pace: Tensor | float = 1.0
-    ) -> list[Tensor]:
-        """One step at `pace` times the rates. Returns the values of `WATCHED`, each (P,)."""
+    def update(self, rows: Rows, count: Tensor, active: Tensor) -> list[Tensor]:
+        """One step of the `active` members. Returns the values of `WATCHED`, each (P,)."""
         (now, later), alpha = self.draws(count), self.log_alpha.detach().exp()[:, None]
         with torch.no_grad():
             q, entropy = self.under_policy(rows.next_s, later, self.slow)
@@ -100,7 +98,7 @@ class SoftActorCritic(nn.Module):
         actor_loss = -q - alpha[:, 0] * entropy
         alpha_loss = self.log_alpha * (entropy.detach() - self.target_entropy)
 
-        rates = pace * self.lr, pace * self.lr, pace * self.critic_lr
+        rates = self.lr, self.lr, self.critic_lr
         self.adam.descend(critic_loss + actor_loss + alpha_loss, rates, active)
         assign(self.slow, active, self.slow.lerp(weights.detach(), per_member(self.tau, weights)))
         return [critic_loss, q, entropy, alpha[:, 0]]

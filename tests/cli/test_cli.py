@@ -109,6 +109,17 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("dataset=file", ["dataset.path is required"]),
         ("dataset=file dataset.path=log.npz", ["log.npz", "no such file"]),
         ("dataset.path=log.npz", ["dataset.path", "dataset=file"]),
+        ("algo=focus env=car", ["dataset=random"]),
+        ("algo=focus dataset=random", ["continuous states", "env=car"]),
+        ("algo=focus env=car dataset=random dataset.size=19", ["20 rows", "algo.graph=none"]),
+        ("algo=focus env=car dataset=random episodes=5", ["episodes", "steps"]),
+        ("algo=focus env=pendulum dataset=random algo.graph=oracle", ["known graph"]),
+        ("algo=focus algo.graph=kcl", ["algo.graph=kcl", "Did you mean kci?"]),
+        ("algo=focus algo.graph.test_rows=20000", ["algo.graph.test_rows", "10000"]),
+        ("algo=focus algo.model.elites=9", ["algo.model.elites=9", "5"]),
+        ("algo.graph=kci", ["algo.graph", "algo=focus"]),
+        ("env=spurious env.base=random_walk", ["env.base", "continuous"]),
+        ("experiment=focus_returns algo.policy.lr=[0.1,0.2]", ["algo.policy.lr", "-m"]),
         ("-m algo.lam=2,3", ["algo.lam=2", "algo.lam=3"]),
     ],
 )
@@ -202,7 +213,7 @@ def test_eval_scores_the_checkpoint(tracewm):
     assert "Did you mean episodes?" in tracewm("eval", "run=run", "episode=4")[2]
 
 
-@pytest.mark.parametrize("name", options("experiment"))
+@pytest.mark.parametrize("name", [name for name in options("experiment") if "focus" not in name])
 def test_every_experiment_draws_its_figure(tracewm, name):
     tiny = ["seeds=2", "episodes=1", "env.max_steps=20", "compile=false", "out=run"]
     grid = ["algo.lr=[0.2,0.4]"] if name.startswith("fig") else []

@@ -5,6 +5,7 @@ defaults:
 
 steps: 200000
 hidden: [200, 200, 200, 200]
+sines: 0
 ensemble: 7
 elites: 5
 batch: 256

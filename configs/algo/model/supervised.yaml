@@ -2,6 +2,7 @@
 _target_: causalwm.learners.Supervised
 steps: 4000
 hidden: [32, 32]
+sines: 0.5 # the share of hidden units; the others are Swish
 ensemble: 5
 elites: 3
 batch: 128

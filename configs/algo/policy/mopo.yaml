@@ -6,8 +6,9 @@ defaults:
 _target_: causalwm.policies.mopo.MOPO
 uncertainty: mopo # or mobile
 penalty: 1
-horizon: 5
-rollouts: 1000 # in each round
+fence: 1 # the penalty for leaving the range of the data
+horizon: 25
+rollouts: 200 # in each round
 every: 250 # updates in a round
 rounds: 5 # kept
 real: 0.05 # the share of logged rows in a batch

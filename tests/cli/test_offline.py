@@ -1,0 +1,90 @@
+import csv
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from causalwm.cli.list import options
+from causalwm.data import Dataset
+
+MODEL = ["algo.model.steps=4", "algo.model.hidden=[4]", "compile=false"]
+POLICY = ["steps=3", "algo.policy.rollouts=4", "algo.policy.horizon=2"]
+FOCUS = ["train", "algo=focus", "env=car", "env.max_steps=5", "dataset=random", "dataset.size=100"]
+
+
+def cells(path):
+    return list(csv.reader(Path(path).read_text(encoding="utf-8").splitlines()))
+
+
+def test_one_command_fills_the_run_folder_which_outlives_the_cache(tracewm, monkeypatch):
+    monkeypatch.setenv("TRACEWM_CACHE", "cache")
+    command = *FOCUS, "algo.graph=paper", "algo.graph.rows=60", "seeds=2", *MODEL, *POLICY
+    status, _, err = tracewm(*command, "out=run")
+    assert status == 0
+    assert "from 60 of 100 rows" in err
+    header, *rows = cells("run/graph.csv")
+    assert header[1:] == ["d", "v", "v_x", "v_y", "p_x", "p_y"]
+    assert [row[0] for row in rows] == [*header[1:], "a"]
+    assert {cell for row in rows for cell in row[1:]} == {"0", "1"}
+    assert cells("run/p_values.csv") != cells("run/graphs/seed=1/p_values.csv")
+    assert {"return", "graph_accuracy", "graph_rows"} < set(cells("run/results.csv")[0])
+    assert sorted(os.listdir("run/figures")) == ["curves.png", "graph.png"]
+    (events,) = {p.parent for p in Path("run/tensorboard").rglob("events*") if "fig" not in str(p)}
+    tags = EventAccumulator(str(events)).Reload().Tags()["scalars"]
+    assert {"graph/graph_accuracy", "model/prediction_error", "policy/return"} < set(tags)
+
+    shutil.rmtree("cache")
+    assert tracewm("eval", "run=run", "episodes=2", "video=true")[0] == 0
+    assert tracewm("collect", "run=run", "output=log.npz", "steps=30")[0] == 0
+    assert Dataset.load("log.npz").action_names == ["a"]
+    assert "Resuming" in tracewm(*command, "steps=5", "out=run")[2]
+    assert not Path("cache").exists()
+
+
+def test_a_file_needs_no_env_and_its_ties_are_reported(tracewm):
+    x, u = np.random.default_rng(0).normal(size=(2, 200))
+    s, after = (np.stack([v, 2 * v], 1) for v in (x, x + u))
+    Dataset(s, u, u, after, *np.zeros((2, 200)), state_names=["=x", "$2x$"]).save("log.npz")
+    command = "train", "algo=focus", "dataset=file", "dataset.path=log.npz", "algo.model=none"
+    status, _, err = tracewm(*command, "out=run")
+    assert status == 0
+    assert "Tie: next =x is fitted as well by (=x, a0) as by ($2x$, a0)." in err
+    assert cells("run/ties.csv")[1] == ["'=x", "'=x, a0", "$2x$, a0"]
+    assert "no policy" in tracewm("eval", "run=run")[2]
+
+
+@pytest.mark.parametrize(
+    "slot", [f"algo.{s}={name}" for s in ("model", "policy") for name in options(f"algo/{s}")]
+)
+def test_every_model_and_policy_runs(tracewm, slot):
+    sizes = [*MODEL, *POLICY]
+    sizes = {"algo.model=none": [], "algo.policy=none": MODEL}.get(slot, sizes)
+    assert tracewm(*FOCUS, "algo.graph=none", slot, *sizes, "out=run")[0] == 0
+    assert ("return" in cells("run/results.csv")[0]) == ("none" not in slot)
+    assert yaml.safe_load(Path("run/config.yaml").read_text())["algo"]["graph"]
+
+
+SMALL = {
+    "focus_structure": "dataset.size=30 compare.lncm.graph.steps=4 compare.focus.graph.cost=9 "
+    "compare.focus_few_rows.graph.cost=9 ~tasks.random_system ~tasks.car",
+    "focus_returns": "data.size=30 data.train_steps=40 compare.lncm.graph.steps=4 "
+    "algo/graph@compare.focus.graph=kci ~tasks.pendulum_medium ~tasks.pendulum_replay "
+    f"~tasks.car_medium ~tasks.car_replay {' '.join(MODEL + POLICY)}",
+    "focus_spurious": "dataset.size=30 algo/graph@compare.focus.graph=kci ~tasks.related_50 "
+    f"~tasks.related_90 ~tasks.count_2 ~tasks.count_8 ~tasks.extra_25 {' '.join(MODEL)}",
+}
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_experiments_draw_their_figures(tracewm, name):
+    status, out, _ = tracewm(
+        "train", f"experiment={name}", "seeds=2", *SMALL[name].split(), "out=r"
+    )
+    assert status == 0
+    assert "95% interval over 2 seeds" in out
+    assert Path(f"r/figures/{name}.png").stat().st_size > 10_000
+    assert cells("r/results.csv")[0][:2] == ["task", "algo"]
