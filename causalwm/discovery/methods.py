@@ -115,7 +115,7 @@ class LNCM(Method):
     """Learned edge probabilities; those of ½ or more are edges."""
 
     rows: Rows = 5000
-    steps: Count = 4000
+    steps: Count = 12_000
     lr: Size = 0.02
     sparsity: Size = 0.1
 

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box
 from pydantic import Field, InstanceOf
 from torch import Tensor
 
-from causalwm.envs.car import Car
+from causalwm.envs.inverted_pendulum import InvertedPendulum
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population
 from rltrace.core.settings import Count, Whole, from_target
@@ -26,8 +26,8 @@ class Spurious(Environment):
     z = ρ·(s − mean)/deviation + √(1 − ρ²)·noise,     ρ = `relatedness`
     """
 
-    base: InstanceOf[Environment] = Car()
-    count: Whole = 6
+    base: InstanceOf[Environment] = InvertedPendulum()
+    count: Whole = 4
     relatedness: Annotated[float, Field(ge=0, le=1)] = 0.99
     max_steps: Count | None = None
 

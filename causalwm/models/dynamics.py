@@ -55,7 +55,7 @@ class MaskedDynamics(nn.Module):
         self.mask = nn.Buffer(population.zeros(heads, inputs, dtype=torch.bool))
         self.skips = nn.Buffer(population.zeros(heads, dtype=torch.bool))  # G_jj
         self.centre, self.scale = (nn.Buffer(population.zeros(heads)) for _ in range(2))
-        low, high = self.logged = torch.cat([data.s, data.next_s]).aminmax(dim=0)
+        low, high = torch.cat([data.s, data.next_s]).aminmax(dim=0)
         self.limits = 2 * low - high, 2 * high - low  # so that a long rollout stays finite
         self.rewards = data.r.aminmax()  # a policy would seek out any reward above these
         ended = int(data.terminated[: data.train].sum())
@@ -115,10 +115,6 @@ class MaskedDynamics(nn.Module):
         """The mean on the held-out rows, (P,)."""
         s, a = (x[None, self.data.train :] for x in (self.data.s, self.data.a))
         return _uncertainty(self(s, a)[1]).mean(1)
-
-    def outside(self, s: Tensor) -> Tensor:
-        """The distance from the box that holds the logged states. (..., S) → (...)."""
-        return (s - s.clamp(*self.logged)).norm(dim=-1)
 
     def ending_logit(self, s: Tensor, a: Tensor, next_s: Tensor) -> Tensor:
         """As if half of all steps terminated, (P, B). The true share adds `log_odds`."""

@@ -5,9 +5,6 @@
 
 e runs over the ensemble. ū is u's mean on the data: without it, noise that no data could remove
 would make ending an episode pay. Logged rows have no penalty.
-
-We also subtract `fence` times the distance of s′ from the range of the data: a network that is
-blind to a variable stays sure of itself wherever that variable goes.
 """
 
 from collections.abc import Callable
@@ -35,8 +32,8 @@ class MOPO(SACKeys):
     """
 
     uncertainty: Literal["mopo", "mobile"] = "mopo"
-    penalty: Rate = 1.0
-    fence: Rate = 1.0
+    critic_lr: Rate = 3e-3
+    penalty: Rate = 3.0
     horizon: Count = 25
     rollouts: Count = 200
     every: Count = 250
@@ -65,10 +62,8 @@ class Planning(Updates):
         states, space = model.states, self.data.action_space
         self.sac = SoftActorCritic(keys, "algo.policy.", population, states, space)
         self.imagination = Imagination(population, model, self.sac.actor, keys.rollouts)
-        self.penalty, self.fence = (
-            nn.Buffer(population.number(f"algo.policy.{key}", getattr(keys, key)), persistent=False)
-            for key in ("penalty", "fence")
-        )
+        penalty = population.number("algo.policy.penalty", keys.penalty)
+        self.penalty = nn.Buffer(penalty, persistent=False)
         self.mobile = keys.uncertainty == "mobile"
         # A row is s, a, r, s′, terminated and, for MOBILE, each elite's s′.
         others = self.mobile * model.elites * states
@@ -81,10 +76,8 @@ class Planning(Updates):
     def begin_round(self, done: int) -> None:
         keys, index, model = self.keys, done // self.every, self.imagination.model
         s, a, step = self.imagination.rollout(index * keys.horizon, keys.horizon)
-        r = step.r - self.fence[:, None] * model.outside(step.next_s)
-        if not self.mobile:
-            excess = step.uncertainty - model.usual_uncertainty()[:, None]
-            r = r - self.penalty[:, None] * excess.relu()
+        excess = (step.uncertainty - model.usual_uncertainty()[:, None]).relu()
+        r = step.r if self.mobile else step.r - self.penalty[:, None] * excess
         row = [s, a, r[..., None], step.next_s, step.terminated[..., None]]
         rows = torch.cat([*row, step.means.flatten(2)] if self.mobile else row, 2)
         self.imagined.unflatten(1, (keys.rounds, -1))[:, index % keys.rounds] = rows

@@ -1,9 +1,9 @@
-# Another env with spurious variables, as in env=spurious env.base=inverted_pendulum
+# Another env with spurious variables, as in env=spurious env.base=car
 defaults:
-  - /env@base: car
+  - /env@base: inverted_pendulum
   - _self_
 
 _target_: causalwm.envs.Spurious
-count: 6
+count: 4
 relatedness: 0.99
 max_steps: null # the base's

@@ -11,8 +11,6 @@ defaults:
   - _self_
 
 seeds: 5
-env:
-  count: 4
 only: [focus, dense]
 compare:
   focus: &pipeline
@@ -29,6 +27,9 @@ tasks:
   count_0: {env: {count: 0}}
   count_2: {env: {count: 2}}
   count_8: {env: {count: 8}}
+  car_99: {env: {base: &car {_target_: causalwm.envs.Car, max_steps: 50}}}
+  car_999: {env: {base: *car, relatedness: 0.999}}
+  car_9999: {env: {base: *car, relatedness: 0.9999}}
   extra_25: {only: [oracle], compare: {oracle: {graph: {extra: 0.25}}}}
   extra_50: {only: [oracle], compare: {oracle: {graph: {extra: 0.5}}}}
   extra_100: {only: [oracle], compare: {oracle: {graph: {extra: 1}}}}
@@ -38,5 +39,6 @@ figure:
   metrics: [shifted_error, value_error]
   series:
     relatedness: {related_50: 0.5, related_90: 0.9, usual: 0.99, related_999: 0.999}
+    relatedness, on the car: {car_99: 0.99, car_999: 0.999, car_9999: 0.9999}
     spurious variables: {count_0: 0, count_2: 2, usual: 4, count_8: 8}
     share of the false edges unmasked: {usual: 0, extra_25: 0.25, extra_50: 0.5, extra_100: 1}

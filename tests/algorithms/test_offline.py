@@ -11,6 +11,7 @@ from causalwm.envs import Car, Spurious
 from causalwm.learners import Supervised
 from causalwm.policies.mopo import MOPO
 from rltrace.core.results import Results
+from rltrace.envs import CartPole
 
 MODEL = Supervised(steps=300, hidden=[16], ensemble=2, elites=2, batch=64)
 POLICY = {"hidden": [16], "batch": 64, "every": 50, "rollouts": 100, "horizon": 5, "gamma": 0.9}
@@ -63,11 +64,8 @@ def test_rollouts_stop_at_learned_terminal_states(tmp_path):
     assert 0.2 < goes_on.float().mean() < 0.8
 
 
-@pytest.mark.parametrize("key", ["penalty", "fence"])
-def test_a_penalty_lowers_imagined_rewards_alone(tmp_path, key):
-    pipeline = run(
-        offline(**{key: [0, 50]}, horizon=50, rollouts=10), None, dataset=ledge(tmp_path), steps=1
-    )
+def test_the_penalty_lowers_imagined_rewards_alone(tmp_path):
+    pipeline = run(offline(penalty=[0, 50]), None, dataset=ledge(tmp_path), steps=1)
     free, penalised = pipeline.stages[2].imagined[:, :500]
     changed = (free != penalised).any(0).nonzero().flatten().tolist()
     assert changed == [3]  # after two state variables and an action
@@ -88,14 +86,14 @@ def test_real_returns_change_no_weight_and_no_ranking():
 
 
 def test_a_mask_withstands_the_shift_that_breaks_a_dense_model():
-    env, data = Spurious(count=4, relatedness=0.999), Random(size=2000)
+    env, data = Spurious(base=CartPole(), relatedness=0.999), Random(size=2000)
     model = MODEL.model_copy(update={"steps": 600})
     masked, dense = (
         run(Offline(graph=graph, model=model, policy=None), env, dataset=data).results()
         for graph in (Oracle(), Dense())
     )
     assert dense["shifted_error"] > 10 * masked["shifted_error"]
-    assert dense["prediction_error"] < 2 * masked["prediction_error"]
+    assert dense["prediction_error"] < 2 * masked["prediction_error"]  # before the shift
 
 
 def test_a_member_that_diverges_is_marked_and_the_other_goes_on(tmp_path):

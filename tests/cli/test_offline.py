@@ -75,7 +75,8 @@ SMALL = {
     "algo/graph@compare.focus.graph=kci ~tasks.pendulum_medium ~tasks.pendulum_replay "
     f"~tasks.car_medium ~tasks.car_replay {' '.join(MODEL + POLICY)}",
     "focus_spurious": "dataset.size=30 algo/graph@compare.focus.graph=kci ~tasks.related_50 "
-    f"~tasks.related_90 ~tasks.count_2 ~tasks.count_8 ~tasks.extra_25 {' '.join(MODEL)}",
+    f"~tasks.related_90 ~tasks.count_2 ~tasks.count_8 ~tasks.extra_25 ~tasks.car_99 ~tasks.car_999 "
+    f"{' '.join(MODEL)}",
 }
 
 

@@ -4,3 +4,4 @@ defaults:
   - _self_
 
 uncertainty: mobile
+penalty: 1

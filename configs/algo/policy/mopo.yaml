@@ -4,9 +4,9 @@ defaults:
   - _self_
 
 _target_: causalwm.policies.mopo.MOPO
+critic_lr: 0.003
 uncertainty: mopo # or mobile
-penalty: 1
-fence: 1 # the penalty for leaving the range of the data
+penalty: 3
 horizon: 25
 rollouts: 200 # in each round
 every: 250 # updates in a round

@@ -6,7 +6,7 @@ defaults:
 hidden: [256, 256]
 lr: 1e-4
 critic_lr: 3e-4
-fence: 0
+penalty: 1
 horizon: 5
 rollouts: 50000
 every: 1000
