@@ -23,6 +23,7 @@ from hydra import compose, initialize_config_module
 from omegaconf import OmegaConf
 from torch import nn
 
+from causalwm.cli.overrides import as_group
 from rltrace.core.job import Job
 from rltrace.envs import DMC, MinAtar
 from rltrace.optim import TDLambda
@@ -125,7 +126,7 @@ def rate(work: Callable[[], int]) -> float:
 
 def composed(overrides: list[str]) -> Job:
     with initialize_config_module("causalwm.configs", version_base="1.3"):
-        config = OmegaConf.to_container(compose("train", overrides))
+        config = OmegaConf.to_container(compose("train", list(map(as_group, overrides))))
     del config["out"]
     return Job.from_config(config).resolve()
 

@@ -65,7 +65,8 @@ class Fitting(Updates):
         masks: Callable[[], Tensor],
         score: Callable[[], Metrics],
     ) -> None:
-        super().__init__(job, population, keys.steps, math.ceil(keys.steps / POINTS), 4e-3)
+        seconds = 3e-3 + 2e-10 * keys.batch * model.networks.weights[0].numel()
+        super().__init__(job, population, keys.steps, math.ceil(keys.steps / POINTS), seconds)
         self.model, self.data, self.masks, self.score = model, model.data, masks, score
         self.adam = Adam(model.networks.weights, model.ending.weights)
         self.lr, self.beta, self.weight_decay = (

@@ -88,11 +88,15 @@ def trace(step: Step, state: Sequence[Tensor]) -> tuple[torch.fx.GraphModule, li
     """
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    from rltrace.core.products import wide_bmm
+
     def run(*_: Tensor) -> tuple[()]:
         step()
         return ()
 
-    module = make_fx(run, {torch.ops.aten.native_layer_norm.default: _layer_norm})(*state)
+    aten = torch.ops.aten
+    rewrites = {aten.native_layer_norm.default: _layer_norm, aten.bmm.default: wide_bmm}
+    module = make_fx(run, rewrites)(*state)
     for node in reversed(module.graph.nodes):
         if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
             module.graph.erase_node(node)
