@@ -22,7 +22,7 @@ from rltrace.core.population import Population
 from rltrace.core.settings import Count, Rate
 from rltrace.core.updates import Updates
 
-EPISODES, CURVE_EPISODES = 10, 2  # in the real environment: at the end, and along the way
+EPISODES, CURVE_EPISODES = 50, 2  # in the real environment: at the end, and along the way
 
 
 class MOPO(SACKeys):
