@@ -39,6 +39,7 @@ class Board:
         folders = {i: root / label(settings[i], ",") for i in shown}
         self.files = {i: self.shared if f == root else _start(f) for i, f in folders.items()}
         self.written: dict[str, int] = {}
+        self.layout: dict[str, Any] = {}
         fixed = {
             key.removesuffix("._target_"): _plain(key, x) for key, x in flatten(config).items()
         }
@@ -62,8 +63,9 @@ class Board:
                 series[low], series[high] = mean - std, mean + std
                 charts[tag] = ["Margin", [tag, low, high]]
         if charts and not start:
-            layout = summary.custom_scalars({"mean ± standard deviation over seeds": charts})
-            _append(self.shared, [Event(summary=layout)])
+            self.layout[f"{prefix}mean ± standard deviation over seeds"] = charts
+            layout = summary.custom_scalars(self.layout)  # TensorBoard reads only the last
+            _append(self.shared, [Event(step=len(self.layout), summary=layout)])
         self._add_scalars(series, positions[start:])
 
     def add_results(self, results: Results, position: int) -> None:

@@ -21,7 +21,7 @@ class Drawing(Settings):
     name: str
 
     def check(self, jobs: Mapping[str, Job]) -> None:
-        """Raise a `UserError` if the figure could not be drawn from these resolved jobs."""
+        """Raise a `UserError` if the figure could not be drawn from these jobs."""
 
     @abstractmethod
     def draw(self, runs: Mapping[str, Run]) -> Figure: ...
@@ -39,8 +39,8 @@ def parts(name: str) -> dict[str, str]:
 
 def compare(jobs: Mapping[str, Job], drawing: Drawing, out: str | Path) -> dict[str, Run]:
     """Run each job in the sub-folder of `out` that has its name, then draw them."""
+    drawing.check(jobs)  # first, since resolving may make data sets
     jobs, folder = {name: job.resolve() for name, job in jobs.items()}, RunFolder(out)
-    drawing.check(jobs)
     for job in jobs.values():
         job.algo.build(job)  # so that no job is refused after another has run
     configs = {name: job.to_config() for name, job in jobs.items()}
