@@ -47,6 +47,10 @@ def explain(error: Exception) -> str:
     if message.startswith("Ambiguous value"):
         key, _, values = message.split("'")[1].partition("=")
         return f"{key}={values}: write '{key}=[{values}]' for a population, or add -m for jobs."
+    for key, group in SLOTS.items():
+        if message.startswith(f"Could not override '{group}'"):
+            owner = "env=spurious" if key == "env.base" else "algo=focus, mopo or lncm"
+            return f"{key}: this choice belongs to {owner}."
     if message.startswith("Config group override must be"):
         return "algo, env, dataset, experiment: each takes a name that tracewm list shows."
     return "\n".join(message.splitlines()[:4]).strip()
