@@ -15,6 +15,7 @@ from rltrace.core.population import Population
 
 LOWER_IS_BETTER = ("rms_error", "return_error", "steps_per_episode", "prediction_error")
 COUNTS = ("diverged", "share_diverged", "steps", "episodes", "graph_rows")
+WIDE = 6  # metrics, past which a single setting gets a line for each
 
 
 def over_seeds(values: Tensor, population: Population) -> tuple[np.ndarray, ...]:
@@ -82,6 +83,8 @@ class Results:
             cells = [_cell(mean[i], error[i], seeds) for mean, error in summaries.values()]
             note = f"{diverged[i]} diverged" if diverged[i] else ""
             rows.append([*(f"{x:g}" for x in settings[i].values()), *cells, note])
+        if len(settings) == 1 and len(summaries) > WIDE:
+            rows = [list(column) for column in zip(*rows, strict=True) if any(column)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         notes = [f"Mean ± standard error over {seeds} seeds."] if seeds > 1 else []
