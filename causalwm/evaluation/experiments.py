@@ -18,6 +18,7 @@ def interval(run: Run, metric: str) -> tuple[float, float]:
     if metric not in run.results.metrics:
         return np.nan, np.nan
     (mean,), (error,) = run.results.summary(metric)
+    error = 0.0 if error < 1e-12 * abs(mean) else error  # rounding
     return mean, error * stdtrit(run.job.seeds - 1, 0.975)
 
 
