@@ -95,7 +95,7 @@ def trace(step: Step, state: Sequence[Tensor]) -> tuple[torch.fx.GraphModule, li
         return ()
 
     aten = torch.ops.aten
-    rewrites = {aten.native_layer_norm.default: _layer_norm, aten.bmm.default: wide_bmm}
+    rewrites: Any = {aten.native_layer_norm.default: _layer_norm, aten.bmm.default: wide_bmm}
     module = make_fx(run, rewrites)(*state)
     for node in reversed(module.graph.nodes):
         if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
