@@ -10,6 +10,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from causalwm.discovery.regression import Fit, Regression
 
 LONG, SHORT = 60, 20  # evaluations of the evidence: from afar, and after one input has changed
@@ -32,6 +34,10 @@ class Search:
 
     def run(self, first: set[int]) -> Parents:
         """Descend from the set `first`, and from all inputs. Then try to do without each parent."""
+        with threadpool_limits(1, "blas"):  # SciPy's idle threads would hold PyTorch's cores
+            return self._run(first)
+
+    def _run(self, first: set[int]) -> Parents:
         full = self.fit(self.everything, None, LONG)
         starts = [full] if first == self.everything else [self.fit(first, None, LONG), full]
         best = min(map(self.prune, starts), key=self.score)
