@@ -26,6 +26,19 @@ def swept_keys(arguments: list[str]) -> set[str]:
     }
 
 
+def deferred(arguments: list[str]) -> list[str]:
+    """Keys inside a swept config as sweeps of one value: Hydra seeks others in the default."""
+    swept = swept_keys(arguments)
+    groups = tuple(f"{key.replace('/', '.')}." for key in swept)
+
+    def spelled(argument: str) -> str:
+        key, _, value = argument.partition("=")
+        inside = key.replace("/", ".").removeprefix("env@").startswith(groups)
+        return f"{key}=choice({value})" if inside and value and key not in swept else argument
+
+    return list(map(spelled, arguments))
+
+
 def explain(error: Exception) -> str:
     """A few lines that name the key and the fix."""
     cause, message = error.__cause__, str(error)
@@ -67,4 +80,6 @@ def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []
     known = {*names, *(group for group in GROUPS if not prefix and "/" not in group)}
+    if not known:
+        return f"{key}: no such key. The chosen {prefix.rstrip('.')} has none."
     return f"{key}: no such key. {suggest(str(cause.key), known, prefix)}"

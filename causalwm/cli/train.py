@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from causalwm.cli.overrides import as_group, explain, swept_keys
+from causalwm.cli.overrides import as_group, deferred, explain, swept_keys
 from rltrace.core.errors import UserError
 
 
@@ -45,8 +45,8 @@ def main(arguments: list[str]) -> None:
     # Hydra makes its sweep folder before any job is checked, so it is given a throwaway one.
     with TemporaryDirectory() as scratch:
         os.environ.update(HYDRA_FULL_ERROR="1", TRACEWM_SCRATCH=scratch)
-        sys.argv = ["tracewm train", *arguments]
         try:
+            sys.argv = ["tracewm train", *deferred(arguments)]
             job()
         except (HydraException, OmegaConfBaseException, YAMLError, ValueError) as error:
             if default_outs:  # from a job, so not about the overrides

@@ -117,6 +117,7 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("algo=focus algo.graph=kcl", ["algo.graph=kcl", "Did you mean kci?"]),
         ("algo=focus algo.graph.test_rows=20000", ["algo.graph.test_rows", "10000"]),
         ("algo=focus algo.model.elites=9", ["algo.model.elites=9", "5"]),
+        ("algo=mopo algo.graph.rows=50", ["algo.graph.rows", "has none"]),
         ("algo.graph=kci", ["algo.graph", "algo=focus"]),
         ("env=spurious env.base=random_walk", ["env.base", "continuous"]),
         ("experiment=focus_returns algo.policy.lr=[0.1,0.2]", ["algo.policy.lr", "-m"]),

@@ -57,6 +57,15 @@ def test_a_file_needs_no_env_and_its_ties_are_reported(tracewm):
     assert "no policy" in tracewm("eval", "run=run")[2]
 
 
+def test_a_multirun_takes_keys_inside_the_configs_that_it_sweeps(tracewm):
+    sweep = "-m algo=focus,mopo env=car,spurious dataset=random dataset.size=30 env.max_steps=5"
+    slots = "algo.graph=none", "algo.policy=none"
+    assert tracewm("train", *sweep.split(), *slots, *MODEL, "out=run")[0] == 0
+    assert len(os.listdir("run")) == 4
+    config = yaml.safe_load(Path("run/algo=mopo,env=car/config.yaml").read_text())
+    assert (config["algo"]["model"]["hidden"], config["algo"]["policy"]) == ([4], None)
+
+
 @pytest.mark.parametrize(
     "slot", [f"algo.{s}={name}" for s in ("model", "policy") for name in options(f"algo/{s}")]
 )

@@ -7,7 +7,7 @@ from helpers import DEVICES, randn
 from scipy.optimize import approx_fprime
 
 from causalwm.data import Random
-from causalwm.discovery import LNCM, Independence, Oracle, Refined, Tie, discover
+from causalwm.discovery import LNCM, Independence, Oracle, Refined, Tie, discover, refine
 from causalwm.discovery.graph import true_mask
 from causalwm.discovery.regression import WAVES, Regression
 from causalwm.envs import Car
@@ -62,6 +62,14 @@ def test_parents_that_fit_equally_well_are_a_tie():
     assert graph.ties
     assert {found, *(tie.parents for tie in graph.ties)} <= {(0, 1), (0, 2), (1, 2)}
     assert {tie.target for tie in graph.ties} == {0}
+
+
+def test_a_weak_parent_is_found_among_collisions(monkeypatch):
+    x, weak, noise, blow = randn(0, 4, 1000).numpy()
+    after = x + 0.01 * weak + 0.001 * noise + 5 * (np.arange(1000) % 40 == 0) * blow
+    assert discover(x, weak, after).mask.all()
+    monkeypatch.setattr(refine, "TRIMS", 0)
+    assert not discover(x, weak, after).mask[1]
 
 
 def test_shuffled_successors_have_no_parents():
