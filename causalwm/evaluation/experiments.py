@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing, parts
 from rltrace.core.job import Job
+from rltrace.core.results import aligned
 from rltrace.core.runner import Run
 
 
@@ -39,9 +40,7 @@ class Table(Drawing):
         rows = [["task", "algo", *self.metrics]]
         for name, run in runs.items():
             rows.append([*parts(name).values(), *(cell(*interval(run, m)) for m in self.metrics)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*lines, _note(runs) + "."])
+        return "\n".join([*aligned(rows), _note(runs) + "."])
 
     def draw(self, runs: Mapping[str, Run]) -> Figure:
         tasks, algos = (_distinct(runs, key) for key in ("task", "algo"))

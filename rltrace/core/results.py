@@ -31,6 +31,12 @@ def label(setting: Mapping[str, float], separator: str = ", ") -> str:
     return separator.join(f"{key.removeprefix('algo.')}={x:.12g}" for key, x in setting.items())
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Cells as lines of text, in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
 def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     rows = list(rows)
     columns = list({key: None for row in rows for key in row})
@@ -85,8 +91,6 @@ class Results:
             rows.append([*(f"{x:g}" for x in settings[i].values()), *cells, note])
         if len(settings) == 1 and len(summaries) > WIDE:
             rows = [list(column) for column in zip(*rows, strict=True) if any(column)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         notes = [f"Mean ± standard error over {seeds} seeds."] if seeds > 1 else []
         if len(settings) > 1 and self.ranked_by:
             notes.append(f"Ranked by {self.ranked_by}.")
@@ -96,7 +100,7 @@ class Results:
             notes.append(f"{sum(diverged):,} of {self.population.size:,} members diverged.")
         elif any("-" in row for row in rows):
             notes.append("A dash means that some seed has not finished an episode.")
-        return "\n".join([*lines, " ".join(notes)]).rstrip()
+        return "\n".join([*aligned(rows), " ".join(notes)]).rstrip()
 
 
 def _cell(mean: float, error: float, seeds: int) -> str:
