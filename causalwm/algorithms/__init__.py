@@ -1,6 +1,6 @@
 """Soft actor-critic, and the offline pipeline with its presets."""
 
-from causalwm.algorithms.offline import FOCUS, LNCM, MOPO, Offline
+from causalwm.algorithms.offline import FOCUS, GALILEO, LNCM, MOPO, Offline
 from causalwm.policies.online import SAC
 
-__all__ = ["FOCUS", "LNCM", "MOPO", "SAC", "Offline"]
+__all__ = ["FOCUS", "GALILEO", "LNCM", "MOPO", "SAC", "Offline"]

@@ -8,14 +8,16 @@ from gymnasium.spaces import Discrete
 from pydantic import InstanceOf
 from torch import Tensor, nn
 
-from causalwm import discovery
-from causalwm.data import Dataset, Random
+from causalwm import discovery, learners
+from causalwm.data import Dataset, Drawn, Logged, Thornton
 from causalwm.discovery.graph import true_mask
 from causalwm.discovery.methods import Method, Slot
 from causalwm.discovery.stage import Discovery
-from causalwm.envs import Spurious
-from causalwm.evaluation.shift import shifted_errors
-from causalwm.learners.supervised import Fitting, Supervised
+from causalwm.envs import Allowance, Spurious, Task
+from causalwm.evaluation.effects import Effects
+from causalwm.evaluation.shift import Decorrelated
+from causalwm.evaluation.trials import Incentives, Uplift
+from causalwm.learners.base import Context, Judge, Learner, Learning
 from causalwm.models import MaskedDynamics, Scaled
 from causalwm.policies import mopo
 from causalwm.policies.actor import Player
@@ -28,28 +30,31 @@ from rltrace.online import recording, video
 from rltrace.online.playing import frozen_loop
 
 DEFAULT_STEPS = 20_000
-TEST_SET = Random(size=2000, seed=2**30)
 CONTINUOUS = "algo: a Gaussian model needs continuous states, and these are discrete. "
 
 
 class Offline(Recipe):
     """Learns from `job.dataset` alone; `job.env`, if there is one, only scores the result.
 
-    `job.steps` counts the policy's updates. Without a `policy` or a `model`, it stops earlier.
+    Without a `policy` or a `model`, it stops earlier. `job.steps` counts the policy's updates, or
+    else GALILEO's. A task's data set is by default its own log.
     """
 
     graph: InstanceOf[Slot]
-    model: InstanceOf[Supervised] | None = Supervised()
+    model: InstanceOf[Learner] | None = learners.Supervised()
     policy: InstanceOf[mopo.MOPO] | None = mopo.MOPO()
 
     def resolve(self, job: Job) -> Job:
+        if job.dataset is None and isinstance(job.env, Task):
+            job = job.model_copy(update={"dataset": Logged()})
         if not isinstance(job.dataset, Source):
             raise UserError(
                 "dataset: this algorithm learns from a data set. Add dataset=random, medium, "
-                "replay, expert or file."
+                "replay, expert or file, or choose a task with a log, such as env=ball."
             )
         policy = self.policy if self.model else None
-        if job.episodes or (job.steps and not policy):
+        usual = DEFAULT_STEPS if policy else self.model.extends() if self.model else None
+        if job.episodes or (job.steps and not usual):
             key = "episodes" if job.episodes else "steps"
             raise UserError(
                 f"{key}: steps counts the policy's updates, algo.model.steps the model's."
@@ -65,10 +70,9 @@ class Offline(Recipe):
             raise UserError("dataset: a model takes 2 rows or more, since some are held out.")
         if policy and policy.gamma is None:
             policy = policy.model_copy(update={"gamma": spec.gamma})
-        steps = job.steps or (DEFAULT_STEPS if policy else None)
-        return job.model_copy(
-            update={"algo": self.model_copy(update={"policy": policy}), "steps": steps}
-        )
+        model = self.model.resolve(job, rows) if self.model else None
+        algo = self.model_copy(update={"model": model, "policy": policy})
+        return job.model_copy(update={"algo": algo, "steps": job.steps or usual})
 
     def _check(self, states: Any, truth: Tensor | None) -> None:
         if isinstance(states, Discrete):
@@ -101,25 +105,42 @@ class LNCM(Offline):
     graph: InstanceOf[Slot] = discovery.LNCM()
 
 
+class GALILEO(Offline):
+    """Chen et al., arXiv:2206.04890: a model alone, with no mask."""
+
+    graph: InstanceOf[Slot] = discovery.Dense()
+    model: InstanceOf[Learner] | None = learners.GALILEO()
+    policy: InstanceOf[mopo.MOPO] | None = None
+
+
 class Pipeline(nn.Module):
-    """Up to three stages. Neither they nor the ranking of settings depend on real returns."""
+    """The stages. Neither they nor the ranking of settings depend on real returns or true effects."""
 
     def __init__(self, recipe: Offline, job: Job, data: Dataset) -> None:
         super().__init__()
         self.job, self.population = job, job.population()
         population, spec = self.population, data.spec(job)
-        self.discovery = Discovery(recipe.graph, data, true_mask(spec), population)
+        source = job.dataset
+        own = (
+            [source.draw(job, seed) for seed in population.seeds]
+            if isinstance(source, Drawn)
+            else []
+        )
+        logs = own or [data] * job.seeds
+        self.discovery = Discovery(recipe.graph, logs, true_mask(spec), population)
         self.learning: nn.ModuleDict = nn.ModuleDict()
         self.ranked_by: str | None = None
-        if keys := recipe.model:
-            scaled = Scaled(data, population)
-            sizes = keys.ensemble, keys.elites, keys.hidden
-            model = MaskedDynamics(population, scaled, *sizes, keys.sines)
-            masks, self.ranked_by = self.discovery.masks, "prediction_error"
-            self.learning["model"] = Fitting(keys, job, population, model, masks, self._shifted)
+        if recipe.model:
+            scaled = Scaled(data, population, own)
+            context = Context(job, population, data, scaled, self.discovery.masks)
+            self.learning.update({stage.name: stage for stage in recipe.model.stages(context)})
+            *_, last = self.learning.values()
+            assert isinstance(last, Learning)
+            last.judges = self.judges = self._judges(len(data))
+            self.ranked_by = "prediction_error" if scaled.changes.any() else "reward_error"
         if recipe.policy:
             limit = job.env.spec().max_steps if isinstance(job.env, Environment) else None
-            parts = model, limit or scaled.longest, self._play
+            parts = self.model, limit or scaled.longest, self._play
             self.learning["policy"] = mopo.Planning(recipe.policy, job, population, *parts)
             self.ranked_by = "model_return"
         self.stages: list[Any] = [self.discovery, *self.learning.values()]
@@ -132,19 +153,23 @@ class Pipeline(nn.Module):
 
     @property
     def model(self) -> MaskedDynamics:
-        return self.stages[1].model
+        if "model" not in self.learning:
+            raise UserError("run: it has no model, since algo.model was none.")
+        stage = self.learning["model"]
+        assert isinstance(stage, Learning)
+        return stage.model
 
     def player(self) -> Player:
         """The policies, in the data's units."""
         if "policy" not in self.learning:
             raise UserError("run: it has no policy, since algo.policy was none.")
-        if not self.stages[2].progress():
+        if not self.stages[-1].progress():
             raise UserError("run: its policy has not begun to learn. Resume it first.")
-        return Player(self.population, self.stages[2].sac.actor, self.model.data.states)
+        return Player(self.population, self.stages[-1].sac.actor, self.model.data.states)
 
     def results(self) -> Metrics:
         metrics = {name: x for stage in self.stages[::-1] for name, x in stage.final.items()}
-        steps = {"steps": self.stages[2].count.cpu()} if "policy" in self.learning else {}
+        steps = {"steps": self.stages[-1].count.cpu()} if self.job.steps else {}
         if self.ranked_by and self.ranked_by not in metrics:  # unfinished
             metrics[self.ranked_by] = self.population.zeros().cpu() + torch.nan
         return self._marked(metrics) | steps
@@ -175,11 +200,20 @@ class Pipeline(nn.Module):
         seeds = self.population.seeds * len(self.population.settings)
         return self.player().score(self.job, seeds, episodes, greedy)
 
-    def _shifted(self) -> Metrics:
-        if not isinstance(env := self.job.env, Spurious):
-            return {}
-        test = TEST_SET.read(self.job.model_copy(update={"env": env.decorrelated()}))
-        return shifted_errors(self.model, test, env.count)
+    def _judges(self, rows: int) -> list[Judge]:
+        """Those that the job's environment and data set allow."""
+        env, source, judges = self.job.env, self.job.dataset, list[Judge]()
+        if isinstance(env, Spurious):
+            judges.append(Decorrelated(env, self.job))
+        if isinstance(env, Task):
+            judges.append(
+                Effects(env, rows if isinstance(source, Logged) else None, self.population)
+            )
+        if isinstance(env, Allowance):
+            judges.append(Uplift(env, self.population))
+        if isinstance(source, Thornton):
+            judges.append(Incentives(source, self.population))
+        return judges
 
     def _marked(self, metrics: Metrics) -> Metrics:
         """No score for a member that diverged."""

@@ -1,6 +1,7 @@
 """The offline data set, its file, and the sources that `dataset=` chooses from."""
 
 from causalwm.data.dataset import Dataset
-from causalwm.data.sources import Expert, File, Medium, Random, Replay
+from causalwm.data.sources import Drawn, Expert, File, Logged, Medium, Random, Replay
+from causalwm.data.thornton import Thornton
 
-__all__ = ["Dataset", "Expert", "File", "Medium", "Random", "Replay"]
+__all__ = ["Dataset", "Drawn", "Expert", "File", "Logged", "Medium", "Random", "Replay", "Thornton"]

@@ -93,6 +93,7 @@ class Teacher:
             f"steps, expert {max(late):.4g}. A larger dataset.train_steps may give a better expert."
         )
         saved = {
+            "snapshots": torch.cat(snapshots),
             "medium": snapshots[medium],
             "expert": snapshots[-GROUP:][late.index(max(late))],
             "replay": [x[0] for x in self.agent.ring.rows(torch.arange(steps[medium])[None])],

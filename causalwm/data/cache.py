@@ -20,7 +20,7 @@ from rltrace.online.playing import random_play
 
 log = logging.getLogger(__name__)
 
-VERSION = 1  # raise it when a recipe comes to give other rows
+VERSION = 2  # raise it when a recipe comes to give other rows
 
 
 def folder() -> Path:

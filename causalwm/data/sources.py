@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 from causalwm.data import behaviour
 from causalwm.data.cache import cached, digest
 from causalwm.data.dataset import Dataset
+from causalwm.envs import Task
 from rltrace.core.errors import UserError
 from rltrace.core.folder import replacing
 from rltrace.core.job import Job
@@ -32,6 +33,13 @@ class File(Source):
 
     def read(self, job: Job) -> Dataset:
         return Dataset.load(self.path)
+
+
+class Drawn(Source):
+    """Gives each of a run's seeds rows of its own, so that their spread includes the data's."""
+
+    @abstractmethod
+    def draw(self, job: Job, seed: int) -> Dataset: ...
 
 
 class Generated(Source):
@@ -75,6 +83,29 @@ class Random(Generated):
 
     def make(self, job: Job) -> Log:
         return behaviour.random(job, self.seed, self.size)
+
+
+class Logged(Generated, Drawn):
+    """`size` steps of a task's own logging policy; by default its usual number."""
+
+    size: Count | None = None
+
+    def resolve(self, job: Job) -> Self:
+        if not isinstance(job.env, Task):
+            raise UserError(
+                "dataset=logged: it needs an env with a logging policy, such as env=ball."
+            )
+        return Generated.resolve(self.model_copy(update={"size": self.size or job.env.rows}), job)
+
+    def make(self, job: Job) -> Log:
+        return self._log(job, "logged", self.seed)
+
+    def draw(self, job: Job, seed: int) -> Dataset:
+        return Dataset.of(self._log(job, f"logged {self.seed}", seed))
+
+    def _log(self, job: Job, purpose: str, seed: int) -> Log:
+        assert isinstance(job.env, Task)
+        return job.env.log(purpose, seed, self.size or job.env.rows)
 
 
 class Replay(Generated):

@@ -21,23 +21,23 @@ TIES_SHOWN = 5
 
 
 class Discovery(nn.Module):
-    """`truth` is for the scores and the picture, and for the oracle."""
+    """`logs` holds each seed's data. `truth` is for the scores and the picture, and the oracle."""
 
     name, unit, compiled = "graph", "seeds", False
 
     def __init__(
-        self, method: Slot, data: Dataset, truth: Tensor | None, population: Population
+        self, method: Slot, logs: list[Dataset], truth: Tensor | None, population: Population
     ) -> None:
         super().__init__()
-        self.method, self.data, self.truth, self.population = method, data, truth, population
-        self.names, self.total = data.state_names + data.action_names, len(population.seeds)
+        self.method, self.logs, self.truth, self.population = method, logs, truth, population
+        self.names, self.total = logs[0].state_names + logs[0].action_names, len(logs)
         self.graphs: list[Graph] = []
 
     def prepare(self) -> None:
         pass
 
     def advance(self) -> None:
-        seed, data = self.population.seeds[len(self.graphs)], self.data
+        seed, data = self.population.seeds[len(self.graphs)], self.logs[len(self.graphs)]
         if isinstance(self.method, Method):
             arrays = data.states, data.actions, data.next_states
             graph = discover(*arrays, self.method, seed, self.population.device)
@@ -85,7 +85,7 @@ class Discovery(nn.Module):
             (folder / "graphs").mkdir(exist_ok=True)
             for seed, graph in zip(seeds, self.graphs, strict=True):
                 report.write(graph, self.names, folder / "graphs" / f"seed={seed}")
-        used = f", from {first.rows:,} of {len(self.data):,} rows" if first.rows else ""
+        used = f", from {first.rows:,} of {len(self.logs[0]):,} rows" if first.rows else ""
         edges = f"{first.mask.sum()} of {first.mask.numel()} edges"
         log.info(f"Graph of seed {seeds[0]}: {edges}{used}: {folder / 'graph.csv'}")
         ties = {report.describe(g, tie, self.names): None for g in self.graphs for tie in g.ties}

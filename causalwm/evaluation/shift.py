@@ -1,39 +1,74 @@
-"""A model's errors once the spurious variables no longer follow the state (FOCUS, Theorem 2)."""
+"""A model's errors on rows that another policy made, or once spurious variables stop following."""
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from torch import Tensor
 
-from causalwm.data import Dataset
+from causalwm.data import Random
+from causalwm.envs import Spurious
 from causalwm.models import MaskedDynamics
-from rltrace.core.job import Metrics
+from causalwm.policies.sac import Rows
+from rltrace.core.errors import UserError
+from rltrace.core.job import Job, Metrics
+from rltrace.envs.logged import Log
+
+TEST_SET = Random(size=2000, seed=2**30)
+STARTS = 4000  # at most, spread evenly over a log
 
 
-def shifted_errors(model: MaskedDynamics, test: Dataset, spurious: int) -> Metrics:
-    """On episodes whose last `spurious` variables are independent noise. Each is (P,).
+def rollout_errors(model: MaskedDynamics, log: Log, steps: int) -> tuple[Tensor, Tensor]:
+    """Root mean square errors of the state, after one of the logged actions and after `steps`.
+
+    Each variable is in units of its deviation in the model's own data. Both are (P,).
+    """
+    rows, ends, index = model.data.rows(log), np.flatnonzero(log.ends()), np.arange(len(log))
+    room = ends[np.searchsorted(ends, index)] - index + 1
+    if steps > room.max():
+        raise UserError(f"horizon={steps}: the longest episode has {room.max()} steps.")
+    columns, errors = model.columns[:-1] if model.heads > 1 else model.columns, []
+    for length in (1, steps):
+        starts = index[room >= length]
+        at = torch.as_tensor(starts[:: -(-len(starts) // STARTS)], device=rows.s.device)
+        s = rows.s[None, at]
+        for t in range(length):
+            mean = model.mean(s, rows.a[None, at + t])
+            s = mean[..., :-1].clamp(*model.limits)
+        last = at + length - 1
+        miss = torch.cat([s - rows.next_s[last], (mean[..., -1] - rows.r[last])[..., None]], -1)
+        errors.append(miss[..., columns].square().mean((1, 2)).sqrt().cpu())
+    return errors[0], errors[1]
+
+
+class Decorrelated:
+    """Episodes in which the spurious variables are independent noise (FOCUS, Theorem 2).
 
     `shifted_error` is the one-step error on the other variables. `value_error` is the mean of
     |model's return − real return|, where each episode's actions are the fixed policy.
     """
-    data, real = model.data, model.states - spurious
-    s, a, next_s = (
-        data.states(test.states),
-        data.actions(test.actions),
-        data.states(test.next_states),
-    )
-    ends = np.flatnonzero(test.ends())
-    lengths = np.diff(ends, prepend=-1)
-    first, length = (torch.as_tensor(x, device=s.device) for x in (ends - lengths + 1, lengths))
 
-    members, rewards = len(model.mask), s.new_tensor(test.rewards)
-    state: Tensor = s[first].expand(members, -1, -1)  # (P, episodes, S)
-    gap = torch.zeros_like(state[..., 0])
-    for t in range(lengths.max()):
-        rows = first + (length - 1).clamp(max=t)
-        state = torch.cat([state[..., :real], s[rows, real:].expand(members, -1, -1)], -1)
-        mean = model(state, a[rows].expand(members, -1, -1))[0].mean(1)
-        reward = mean[..., -1].clamp(*model.rewards) * data.reward_scale
-        gap += torch.where(t < length, reward - rewards[rows], 0)
-        state = mean[..., :-1].clamp(*model.limits)
-    error = model.error(s, a, rewards / data.reward_scale, next_s)[:, :real].mean(1)
-    return {"shifted_error": error, "value_error": gap.abs().mean(1)}
+    def __init__(self, env: Spurious, job: Job) -> None:
+        self.count, self.job = env.count, job.model_copy(update={"env": env.decorrelated()})
+
+    def scores(self, model: MaskedDynamics) -> Metrics:
+        data, real, test = model.data, model.states - self.count, TEST_SET.read(self.job)
+        s, a, *_ = logged = data.rows(test)
+        ends = np.flatnonzero(test.ends())
+        lengths = np.diff(ends, prepend=-1)
+        first, length = (torch.as_tensor(x, device=s.device) for x in (ends - lengths + 1, lengths))
+
+        members, rewards = len(model.mask), s.new_tensor(test.rewards)
+        state: Tensor = s[first].expand(members, -1, -1)  # (P, episodes, S)
+        gap = torch.zeros_like(state[..., 0])
+        for t in range(lengths.max()):
+            rows = first + (length - 1).clamp(max=t)
+            state = torch.cat([state[..., :real], s[rows, real:].expand(members, -1, -1)], -1)
+            mean = model.mean(state, a[rows].expand(members, -1, -1))
+            reward = mean[..., -1].clamp(*model.rewards) * data.reward_scale
+            gap += torch.where(t < length, reward - rewards[rows], 0)
+            state = mean[..., :-1].clamp(*model.limits)
+        error = model.error(Rows(*(x[None] for x in logged)))[:, :real].mean(1)
+        return {"shifted_error": error, "value_error": gap.abs().mean(1)}
+
+    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+        return {}

@@ -7,42 +7,36 @@ Each network of the ensemble has its own bootstrap sample, and minimises
 where ⌊·⌋ passes no gradient (Seitzer et al. 2022, arXiv:2203.09168). At β = 0, the plain
 likelihood, a network explains rare rewards away as noise.
 
-Each ends with the weights that had its lowest held-out error. The classifier of termination
-sees equally many rows of each kind, since terminal ones may be rare.
+Each ends with the weights that had its lowest held-out error. With `solve`, it also has a linear
+path, and its mean's last layer is then solved exactly on all the rows. The classifier of
+termination sees equally many rows of each kind, since terminal ones may be rare.
 """
 
 import math
-from collections.abc import Callable
-from typing import Annotated, Self
+from collections.abc import Sequence
+from typing import Literal, Self
 
 import torch
-from pydantic import Field, model_validator
+from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from causalwm.models import MaskedDynamics
+from causalwm.learners.base import Context, Learner, Learning, cosine, gaussian_loss
+from causalwm.models import MaskedDynamics, ridge
+from causalwm.policies.sac import Rows
 from rltrace.core.errors import UserError
-from rltrace.core.job import Job, Metrics
-from rltrace.core.population import Population
-from rltrace.core.settings import Count, Fraction, Rate, Settings
+from rltrace.core.job import Metrics
+from rltrace.core.settings import Count
 from rltrace.core.updates import Updates
 from rltrace.nn import Adam
 
 POINTS = 20  # looks at the held-out rows
 
 
-class Supervised(Settings):
-    """`steps` updates, with a rate that falls from `lr` to 0 along a cosine."""
-
-    steps: Count = 4000
-    hidden: tuple[Count, ...] = (32, 32)
-    sines: Annotated[float, Field(ge=0, le=1)] = 0.5
-    ensemble: Count = 5
+class Supervised(Learner):
     elites: Count = 3
-    batch: Count = 128
-    lr: Rate = 0.03
-    beta: Fraction = 1.0
-    weight_decay: Rate = 5e-5
+    solve: bool = True
+    scaling: Literal["standard", "minmax"] = "standard"
 
     @model_validator(mode="after")
     def _enough_networks(self) -> Self:
@@ -50,35 +44,36 @@ class Supervised(Settings):
             raise UserError(f"algo.model.elites={self.elites}: the ensemble has {self.ensemble}.")
         return self
 
+    def model(self, context: Context) -> MaskedDynamics:
+        sizes = self.ensemble, self.elites, self.hidden, self.sines
+        options = self.solve, self.scaling == "minmax"
+        return MaskedDynamics(context.population, context.data, *sizes, *options)
 
-class Fitting(Updates):
-    """The stage. It asks for each member's graph when it begins, and for `score` when it ends."""
+    def stages(self, context: Context) -> Sequence[Updates]:
+        return [Fitting(self, context, self.model(context))]
 
-    name, watched = "model", ("loss", "termination_loss")
 
-    def __init__(
-        self,
-        keys: Supervised,
-        job: Job,
-        population: Population,
-        model: MaskedDynamics,
-        masks: Callable[[], Tensor],
-        score: Callable[[], Metrics],
-    ) -> None:
+class Fitting(Learning):
+    """The stage. Other learners change its `loss`, and the `moments` of its exact solution."""
+
+    name = "model"
+    watched: tuple[str, ...] = ("loss", "termination_loss")
+
+    def __init__(self, keys: Learner, context: Context, model: MaskedDynamics) -> None:
+        population = context.population
         seconds = 3e-3 + 2e-10 * keys.batch * model.networks.weights[0].numel()
-        super().__init__(job, population, keys.steps, math.ceil(keys.steps / POINTS), seconds)
-        self.model, self.data, self.masks, self.score = model, model.data, masks, score
+        every = math.ceil(keys.steps / POINTS)
+        super().__init__(context.job, population, keys.steps, every, seconds)
+        self.keys, self.model, self.data, self.masks = keys, model, model.data, context.masks
         self.adam = Adam(model.networks.weights, model.ending.weights)
-        self.lr, self.beta, self.weight_decay = (
-            nn.Buffer(population.number(f"algo.model.{key}", getattr(keys, key)), persistent=False)
-            for key in ("lr", "beta", "weight_decay")
-        )
+        numbers = context.numbers(keys, "lr", "beta", "weight_decay")
+        self.lr, self.beta, self.weight_decay = numbers
         self.length = nn.Buffer(population.zeros() + keys.steps, persistent=False)
         self.best = nn.Buffer(model.networks.weights.detach().clone())
         self.lowest = nn.Buffer(population.zeros(self.best.shape[1]) + torch.inf)
         self.noise = population.noise("model.rows", (keys.ensemble + 1) * keys.batch)
         self.bootstrap = population.noise("model.bootstrap", keys.ensemble)
-        ended = self.data.terminated[: self.data.train]
+        ended = self.data.typical.terminated[: self.data.train]
         self.by_ending = ended.int().argsort(stable=True)  # the rows that go on, then the others
         kinds = [(0, int((~ended).sum())), (int((~ended).sum()), int(ended.sum()))]
         kinds = [kind for kind in kinds if kind[1]] * keys.batch
@@ -89,41 +84,74 @@ class Fitting(Updates):
             self.model.set_graph(self.masks())
 
     def update(self) -> list[Tensor]:
-        model, data = self.model, self.data
+        model = self.model
         bits = self.noise.bits(self.count).unflatten(1, (model.ensemble + 1, -1))
-        rows = self.bootstrap.lookup(bits[:, 1:] % data.train) % data.train  # (P, E, B)
-        mean, log_variance = model.outputs(data.s[rows], data.a[rows], model.ensemble)
-        miss = mean - model.targets(data.s[rows], data.r[rows], data.next_s[rows])
-        terms = miss.square() * (-log_variance).exp() + log_variance  # (P, E, B, H)
-        weight = (self.beta[:, None, None, None] * log_variance.detach()).exp()
-        loss = (weight * terms).mean(2).sum((1, 2))
+        loss, *watched = self.loss(bits[:, 1:])
         size = model.networks.weights.square().sum((1, 2))
 
-        rows = self.by_ending[self.first + bits[:, 0] % self.among]  # (P, B)
-        logit = model.ending_logit(data.s[rows], data.a[rows], data.next_s[rows])
-        ending = F.softplus(torch.where(data.terminated[rows], -logit, logit)).mean(1)
+        rows = self.data.take(self.by_ending[self.first + bits[:, 0] % self.among])  # (P, B)
+        logit = model.ending_logit(rows.s, rows.a, rows.next_s)
+        ending = F.softplus(torch.where(rows.terminated, -logit, logit)).mean(1)
 
-        lr = self.lr * (1 + torch.cos(math.pi * self.count.to(loss) / self.length)) / 2
+        lr = self.lr * cosine(self.count, self.length)
         self.adam.descend(loss + self.weight_decay * size / 2 + ending, [lr, lr])
-        return [terms.mean((1, 2, 3)), ending]
+        return [*watched, ending]
+
+    def resampled(self, bits: Tensor, rows: int) -> Tensor:
+        """Rows of each network's bootstrap sample, from random bits (P, E, B)."""
+        return self.bootstrap.lookup(bits % rows) % rows
+
+    def terms(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """`gaussian_loss` of rows (P, E, B, ...)."""
+        mean, log_variance = self.model.outputs(rows.s, rows.a, self.model.ensemble)
+        return gaussian_loss(mean - self.model.targets(rows), log_variance, self.beta)
+
+    def loss(self, bits: Tensor) -> list[Tensor]:
+        """What is minimised, and then the values to watch; each (P,)."""
+        plain, weighted = self.terms(self.data.take(self.resampled(bits, self.data.train)))
+        return [weighted.mean(2).sum((1, 2)), plain.mean((1, 2, 3))]
+
+    def held_out_error(self) -> Tensor:
+        """Of each network, (P, K)."""
+        return self.error_on(self.data.held_out())
+
+    def error_on(self, rows: Rows) -> Tensor:
+        rows = Rows(*(x[:, None] for x in rows))
+        mean = self.model.outputs(rows.s, rows.a, self.model.ensemble)[0]
+        return (mean - self.model.targets(rows)).square().mean(2).flatten(1)
 
     def end_round(self, done: int) -> Metrics:
-        model, data, weights = self.model, self.data, self.model.networks.weights
-        s, a, r, next_s = (x[data.train :] for x in (data.s, data.a, data.r, data.next_s))
-        mean = model.outputs(s[None, None], a[None, None], model.ensemble)[0]
-        error = (mean - model.targets(s, r, next_s)).square().mean(2).flatten(1)  # (P, E·H)
+        error, weights = self.held_out_error(), self.model.networks.weights
         self.best.copy_(torch.where((error < self.lowest)[..., None], weights, self.best))
         self.lowest.copy_(self.lowest.minimum(error))  # NaN from a divergence on
         if done == self.total:
-            shape = model.ensemble, model.heads
-            order = self.lowest.unflatten(1, shape).argsort(dim=1, stable=True)[..., None]
-            weights.copy_(self.best.unflatten(1, shape).take_along_dim(order, 1).flatten(1, 2))
-        error = model.error(s, a, r, next_s)
-        return {"prediction_error": error[:, :-1].mean(1), "reward_error": error[:, -1]}
+            weights.copy_(self.best)
+            self.conclude()
+        return self.errors()
 
-    def finish(self) -> Metrics:
-        last = self.points[self.total]
-        return {name: x for name, x in last.items() if name not in self.watched} | self.score()
+    def conclude(self) -> None:
+        """Put the elites first, and solve their last layers."""
+        model, weights = self.model, self.model.networks.weights
+        shape = model.ensemble, model.heads
+        order = self.lowest.unflatten(1, shape).argsort(dim=1, stable=True)[..., None]
+        weights.copy_(weights.unflatten(1, shape).take_along_dim(order, 1).flatten(1, 2))
+        if isinstance(self.keys, Supervised) and self.keys.solve:
+            self.solve()
+
+    def solve(self) -> None:
+        ridge.solve(self.model.networks, [0], self.data.train, self.chunk)
+
+    def chunk(self, index: Tensor) -> Tensor:
+        """The `moments` of the rows at `index`, (B,)."""
+        return self.moments(self.data.take(index[None, None]))
+
+    def moments(self, rows: Rows, weight: Tensor | None = None) -> Tensor:
+        """Of the elites' features and targets, on rows (P, 1, B, ...)."""
+        model, networks = self.model, self.model.networks
+        x = model.inputs(rows.s, rows.a, model.elites)
+        features = networks.with_features(x, networks.weights[:, : x.shape[1]])[1]
+        y = model.by_network(model.targets(rows), model.elites)
+        return ridge.moments(features, y[..., None], weight)
 
     def diverged(self) -> Tensor:
         return self.lowest.isnan().any(1) | super().diverged()

@@ -1,6 +1,7 @@
 """World models."""
 
 from causalwm.models.dynamics import MaskedDynamics
+from causalwm.models.orthogonal import OrthogonalDynamics
 from causalwm.models.scaled import Scaled
 
-__all__ = ["MaskedDynamics", "Scaled"]
+__all__ = ["MaskedDynamics", "OrthogonalDynamics", "Scaled"]

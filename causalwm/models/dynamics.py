@@ -3,8 +3,9 @@
     s′_j ~ N(G_jj·s_j + μ_j((s, a)∘G_·j), σ_j((s, a)∘G_·j)²)
 
 The skip connection is masked too, or it would leak a variable that is not a parent. Reward is one
-more head, and termination a classifier of (s, a, s′); neither is masked. All is in `Scaled` units.
-Shapes: P members, E networks in an ensemble, B rows, S state variables, H = S + 1 heads.
+more head, and termination a classifier of (s, a, s′); neither is masked. A variable that never
+changed within a logged step has no head, and is carried over. All is in `Scaled` units.
+Shapes: P members, E networks in an ensemble, B rows, S state variables, H ≤ S + 1 heads, K = E·H.
 """
 
 import math
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from causalwm.models.scaled import Scaled
+from causalwm.policies.sac import Rows
 from rltrace.core.population import Population
 from rltrace.nn import Networks, one_hot
 
@@ -34,7 +36,10 @@ class Step(NamedTuple):
 
 
 class MaskedDynamics(nn.Module):
-    """Once trained, each head's networks are in order of held-out error; `elites` are used."""
+    """Once trained, each head's networks are in order of held-out error; `elites` are used.
+
+    `minmax` is the scaling of GALILEO's authors: absolute targets, and all mapped into [0, 1].
+    """
 
     def __init__(
         self,
@@ -44,77 +49,128 @@ class MaskedDynamics(nn.Module):
         elites: int,
         hidden: Sequence[int],
         sines: float = 0.0,
+        linear: bool = False,
+        minmax: bool = False,
     ) -> None:
         super().__init__()
-        self.data, self.ensemble, self.elites = data, ensemble, elites
-        self.states, inputs = data.s.shape[1], data.s.shape[1] + data.a.shape[1]
-        self.heads = heads = self.states + 1
-        sizes, activation = [inputs, *hidden, 2], partial(_activation, sines)
-        self.networks = Networks(population, ensemble * heads, sizes, "dynamics", activation)
+        self.data, self.ensemble, self.elites, self.minmax = data, ensemble, elites, minmax
+        s, a, r, next_s, terminated = data.typical
+        self.states, inputs = s.shape[1], s.shape[1] + a.shape[1]
+        self.columns = torch.as_tensor([*data.changes, True], device=data.device).nonzero()[:, 0]
+        self.heads = heads = len(self.columns)  # of (s′, r)
+        first, last = self.ends(inputs)
+        sizes, activation = [first, *hidden, last], partial(waves, sines)
+        self.networks = Networks(
+            population, ensemble * heads, sizes, "dynamics", activation, linear
+        )
         self.ending = Networks(population, 1, [inputs + self.states, *hidden, 1], "ending", F.silu)
         self.mask = nn.Buffer(population.zeros(heads, inputs, dtype=torch.bool))
         self.skips = nn.Buffer(population.zeros(heads, dtype=torch.bool))  # G_jj
         self.centre, self.scale = (nn.Buffer(population.zeros(heads)) for _ in range(2))
-        low, high = torch.cat([data.s, data.next_s]).aminmax(dim=0)
+        low, high = torch.cat([s, next_s]).aminmax(dim=0)
         self.limits = 2 * low - high, 2 * high - low  # so that a long rollout stays finite
-        self.rewards = data.r.aminmax()  # a policy would seek out any reward above these
-        ended = int(data.terminated[: data.train].sum())
-        self.log_odds = (torch.tensor(ended / data.train, device="cpu").double().logit()).item()
+        self.rewards = r.aminmax()  # a policy would seek out any reward above these
+        self.least, most = torch.cat([s, a], 1).aminmax(dim=0)
+        self.span = torch.where(most > self.least, most - self.least, 1)
+        self.span[self.states :] *= 1.2 if minmax else 1
+        ended = terminated[: data.train].double().mean()
+        self.log_odds = ended.logit().item()
+
+    def ends(self, inputs: int) -> tuple[int, int]:
+        """How many inputs and outputs a network has."""
+        return inputs, 2
 
     def set_graph(self, masks: Tensor) -> None:
         """Each member's graph, (P, S + action columns, S). It decides what the heads predict."""
-        data, inputs = self.data, self.mask.shape[2]
+        inputs, masks, moving = self.mask.shape[2], masks.to(self.mask.device), self.columns[:-1]
         column = torch.arange(inputs, device=masks.device).clamp(max=masks.shape[1] - 1)  # one-hot
-        self.mask.fill_(True)[:, : self.states] = masks[:, column].mT.to(self.mask.device)
-        self.skips[:, : self.states] = masks.diagonal(0, 1, 2)
-        r, s, next_s = (x[: data.train] for x in (data.r[:, None], data.s, data.next_s))
+        self.mask.fill_(True)[:, :-1] = masks[:, column].mT[:, moving]
+        self.skips[:, :-1] = masks.diagonal(0, 1, 2)[:, moving] & (not self.minmax)
+        s, _, r, next_s, _ = (x[: self.data.train] for x in self.data.typical)
         absolute, change = (
-            torch.stack(torch.std_mean(torch.cat([x, r], 1), 0, correction=0))[:, None]
+            torch.stack(self._units(torch.cat([x[:, moving], r[:, None]], 1)))[:, None]
             for x in (next_s, next_s - s)
         )
         scale, centre = torch.where(self.skips, change, absolute)
         self.scale.copy_(scale)
         self.centre.copy_(centre)
 
+    def _units(self, y: Tensor) -> tuple[Tensor, Tensor]:
+        """The scale and the centre of each column."""
+        if self.minmax:
+            return 1.2 * (y.amax(0) - y.amin(0)), y.amin(0)
+        return torch.std_mean(y, 0, correction=0)
+
+    def _of_heads(self, y: Tensor) -> Tensor:
+        """(..., S + 1) → (..., H)."""
+        return y[..., self.columns] if self.heads <= self.states else y
+
+    def _among(self, others: Tensor, y: Tensor) -> Tensor:
+        """(..., H) → (..., S + 1), with `others`, (..., S), where there is no head."""
+        if self.heads > self.states:
+            return y
+        return F.pad(others, (0, 1)).expand(*y.shape[:-1], -1).index_copy(-1, self.columns, y)
+
     def _origin(self, s: Tensor) -> Tensor:
         """What a head's output is added to. (P, E, B, S) → (P, E, B, H)."""
-        return (
-            torch.where(self.skips[:, None, None], F.pad(s, (0, 1)), 0) + self.centre[:, None, None]
-        )
+        kept = torch.where(self.skips[:, None, None], self._of_heads(F.pad(s, (0, 1))), 0)
+        return kept + self.centre[:, None, None]
 
-    def targets(self, s: Tensor, r: Tensor, next_s: Tensor) -> Tensor:
-        """What the heads learn, standardised, (P, E, B, H)."""
+    def targets(self, rows: Rows) -> Tensor:
+        """What the heads learn from rows (P, E or 1, B, ...), standardised."""
         scale = self.scale[:, None, None]
-        change = torch.cat([next_s, r[..., None]], -1) - self._origin(s)
-        return torch.where(scale > 0, change / scale, 0)
+        outcome = self._of_heads(torch.cat([rows.next_s, rows.r[..., None]], -1))
+        return torch.where(scale > 0, (outcome - self._origin(rows.s)) / scale, 0)
 
-    def outputs(self, s: Tensor, a: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    def outcome(self, s: Tensor, y: Tensor) -> Tensor:
+        """(s′, r) from `targets`' units, (P, E, B, S + 1)."""
+        return self._among(s, self._origin(s) + self.scale[:, None, None] * y)
+
+    def inputs(self, s: Tensor, a: Tensor, count: int) -> Tensor:
+        """What the first `count` networks of each head see. (P, E or 1, B, ...) → (P, K, B, ...)."""
+        x = torch.cat([s.mT, a.mT], 2).expand(-1, count, -1, -1)
+        x = (x - self.least[:, None]) / self.span[:, None] if self.minmax else x
+        return torch.where(self.mask[:, None, :, :, None], x[:, :, None], 0).flatten(1, 2).mT
+
+    def by_row(self, y: Tensor) -> Tensor:
+        """(P, K, B, ...) → (P, E, B, H, ...)."""
+        return y.unflatten(1, (-1, self.heads)).transpose(2, 3)
+
+    def by_network(self, y: Tensor, count: int) -> Tensor:
+        """(P, E or 1, B, H) → (P, K, B)."""
+        return y.mT.expand(-1, count, -1, -1).flatten(1, 2)
+
+    def outputs(
+        self, s: Tensor, a: Tensor, count: int, weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Means and log variances of `targets` by the first `count` networks of each head.
 
         (P, E or 1, B, ...) → (P, E, B, H).
         """
-        x = torch.cat([s.mT, a.mT], 2).expand(-1, count, -1, -1)
-        x = torch.where(self.mask[:, None, :, :, None], x[:, :, None], 0).flatten(1, 2).mT
-        y = self.networks(x, self.networks.weights[:, : count * self.heads])
-        mean, raw = y.unflatten(1, (count, self.heads)).transpose(2, 3).unbind(-1)
-        low, high = LOG_VARIANCE
-        return mean, low + F.softplus(high - F.softplus(high - raw) - low)
+        weights = self.networks.weights[:, : count * self.heads] if weights is None else weights
+        mean, raw = self.by_row(self.networks(self.inputs(s, a, count), weights)).unbind(-1)
+        return mean, log_variance(raw)
 
     def forward(self, s: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        """Each elite's mean and deviation of (s′, r). (P, B, ...) → (P, E, B, H)."""
-        mean, log_variance = self.outputs(s[:, None], a[:, None], self.elites)
-        scale = self.scale[:, None, None]
-        return self._origin(s[:, None]) + scale * mean, scale * (log_variance / 2).exp()
+        """Each elite's mean and deviation of (s′, r). (P, B, ...) → (P, E, B, S + 1)."""
+        s = s[:, None]
+        mean, log_variance = self.outputs(s, a[:, None], self.elites)
+        std = self.scale[:, None, None] * (log_variance / 2).exp()
+        return self.outcome(s, mean), self._among(torch.zeros_like(s), std)
 
-    def error(self, s: Tensor, a: Tensor, r: Tensor, next_s: Tensor) -> Tensor:
-        """The mean squared error of the elites' mean on rows (B, ...). (P, H)."""
-        miss = self(s[None], a[None])[0].mean(1) - torch.cat([next_s, r[:, None]], 1)
+    def mean(self, s: Tensor, a: Tensor) -> Tensor:
+        """The elites' mean of (s′, r). (P or 1, B, ...) → (P, B, S + 1)."""
+        return self(s, a)[0].mean(1)
+
+    def error(self, rows: Rows) -> Tensor:
+        """The mean squared error of that mean on rows (P or 1, B, ...). (P, S + 1)."""
+        miss = self.mean(rows.s, rows.a) - torch.cat([rows.next_s, rows.r[..., None]], -1)
         return miss.square().mean(1)
 
     def usual_uncertainty(self) -> Tensor:
         """The mean on the held-out rows, (P,)."""
-        s, a = (x[None, self.data.train :] for x in (self.data.s, self.data.a))
-        return _uncertainty(self(s, a)[1]).mean(1)
+        rows = self.data.held_out()
+        return _uncertainty(self(rows.s, rows.a)[1]).mean(1)
 
     def ending_logit(self, s: Tensor, a: Tensor, next_s: Tensor) -> Tensor:
         """As if half of all steps terminated, (P, B). The true share adds `log_odds`."""
@@ -134,10 +190,15 @@ class MaskedDynamics(nn.Module):
         )
 
 
-def _activation(sines: float, x: Tensor) -> Tensor:
+def waves(sines: float, x: Tensor) -> Tensor:
     """A share of the units are sines, which carry an angle's effect past the logged range."""
-    waves, others = x.tensor_split([round(sines * x.shape[1])], 1)
-    return torch.cat([waves.sin(), F.silu(others)], 1)
+    periodic, others = x.tensor_split([round(sines * x.shape[1])], 1)
+    return torch.cat([periodic.sin(), F.silu(others)], 1)
+
+
+def log_variance(raw: Tensor) -> Tensor:
+    low, high = LOG_VARIANCE
+    return low + F.softplus(high - F.softplus(high - raw) - low)
 
 
 def _uncertainty(std: Tensor) -> Tensor:

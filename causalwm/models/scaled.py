@@ -1,40 +1,71 @@
 """A data set as tensors in the networks' units, so that no result depends on the user's."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
-from torch import Tensor
+from torch import Tensor, nn
 
-from causalwm.data import Dataset
-from rltrace.core.population import Population
+from causalwm.policies.sac import Rows
+from rltrace.core.population import Population, per_member
+from rltrace.envs.logged import Log
 from rltrace.nn import one_hot
 from rltrace.nn.layers import bounded
 
 HELD_OUT = 1000  # rows at most, and at most a fifth
 
 
-class Scaled:
+class Scaled(nn.Module):
     """States are standardised, rewards divided by their root mean square, and actions mapped to
-    [−1, 1] or one-hot. A constant becomes 0. The rows are shuffled: the first `train` are for
-    learning, and the rest are held out."""
+    [−1, 1] or one-hot. A constant becomes 0. Each member has `size` shuffled rows: the first
+    `train` are for learning, and the rest are held out.
 
-    def __init__(self, data: Dataset, population: Population) -> None:
+    Members share `data`, unless each seed has a log of its `own`. Then `data` only sets the units.
+    """
+
+    def __init__(self, data: Log, population: Population, own: Sequence[Log] = ()) -> None:
+        super().__init__()
         self.device, self.dtype = population.device, population.dtype
         states = np.concatenate([data.states, data.next_states])
         spread = np.where(np.ptp(states, 0) > 0, states.std(0, dtype=float), 0)
         self.mean, self.spread = self._exact(states.mean(0, dtype=float)), self._exact(spread)
         self.reward_scale = float(np.square(data.rewards, dtype=float).mean() ** 0.5) or 1.0
         self.action_space = _limited(data.action_space, data.actions)
-
-        order = np.random.default_rng(0).permutation(len(data))
-        self.train = len(data) - min(HELD_OUT, max(1, len(data) // 5))
-        self.s, self.next_s = (self.states(x[order]) for x in (data.states, data.next_states))
-        self.a = self.actions(data.actions[order])
-        self.r = self._exact(data.rewards[order] / self.reward_scale).to(self.dtype)
-        self.terminated = self._exact(data.terminated[order]) != 0
+        self.changes = (data.states != data.next_states).any(0)  # for each state variable
         ends = data.ends()
         self.starts = self.states(data.states[np.roll(ends, 1)])
         self.longest = int(np.diff(np.flatnonzero(ends), prepend=-1).max())
+
+        self.typical = self.rows(data, _order(len(data)))  # for ranges, means and deviations
+        self.size = len(own[0] if own else data)
+        self.train = self.size - min(HELD_OUT, max(1, self.size // 5))
+        order = _order(self.size)
+        parts = [self.rows(log, order) for log in own] or [self.typical]
+        self.all = Rows(*map(torch.cat, zip(*parts, strict=True))) if own else self.typical
+        self.successors = torch.cat([self._successors(log, order) for log in own or [data]])
+        members = torch.arange(population.size, device=self.device)
+        self.first = nn.Buffer(members % len(parts) * self.size, persistent=False)
+
+    def take(self, index: Tensor) -> Rows:
+        """Each member's rows at `index`, (P or 1, ...)."""
+        index = index + per_member(self.first, index)
+        return Rows(*(x[index] for x in self.all))
+
+    def held_out(self) -> Rows:
+        """(P, B, ...)."""
+        return self.take(torch.arange(self.train, self.size, device=self.device)[None])
+
+    def following(self, index: Tensor) -> Tensor:
+        """The rows that come next in their episodes; −1 if there is none to learn from."""
+        return self.successors[index + per_member(self.first, index)]
+
+    def rows(self, log: Log, order: np.ndarray | slice = np.s_[:]) -> Rows:
+        """Any log in these units, (N, ...)."""
+        s, next_s = (self.states(x[order]) for x in (log.states, log.next_states))
+        r = self._exact(log.rewards[order] / self.reward_scale).to(self.dtype)
+        terminated = self._exact(log.terminated[order]) != 0
+        return Rows(s, self.actions(log.actions[order]), r, next_s, terminated)
 
     def states(self, x: np.ndarray | Tensor) -> Tensor:
         return _ratio(self._exact(x) - self.mean, self.spread).to(self.dtype)
@@ -46,8 +77,22 @@ class Scaled:
         low, high = self._exact(space.low), self._exact(space.high)
         return _ratio(2 * self._exact(x) - low - high, high - low).to(self.dtype)
 
+    def restored(self, y: Tensor) -> Tensor:
+        """(s′, r) in the data's units, (..., S + 1)."""
+        return torch.cat(
+            [self.mean + self.spread * y[..., :-1], self.reward_scale * y[..., -1:]], -1
+        )
+
+    def _successors(self, log: Log, order: np.ndarray) -> Tensor:
+        after = np.where(log.ends(), self.size, np.roll(order.argsort(), -1))[order]
+        return torch.as_tensor(np.where(after < self.train, after, -1), device=self.device)
+
     def _exact(self, x: np.ndarray | Tensor) -> Tensor:
         return torch.as_tensor(x, dtype=torch.float64, device=self.device)
+
+
+def _order(rows: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(rows)
 
 
 def _ratio(x: Tensor, scale: Tensor) -> Tensor:

@@ -33,7 +33,7 @@ class Imagination:
         steps: list[tuple[Tensor, ...]] = []
         last = None
         for counter in (self.zero + first + t for t in range(horizon)):
-            s = self.data.s[self.starts.bits(counter) % len(self.data.s)]  # (P, B, S)
+            s = self.data.take(self.starts.bits(counter) % self.data.size).s  # (P, B, S)
             if last:
                 s = torch.where(last.terminated[..., None], s, last.next_s)
             draws = self.noise.uniform(counter).view(*s.shape[:2], -1).split(self.widths, -1)

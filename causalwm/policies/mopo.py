@@ -93,13 +93,9 @@ class Planning(Updates):
         r, terminated = r[..., 0], terminated[..., 0] != 0
         if self.mobile:
             r = r - self.penalty[:, None] * torch.where(terminated, 0, self._disagreement(others))
-        logged = bits[:, :real] % len(data.s)
-        pairs = zip(
-            (data.s, data.a, data.r, data.next_s, data.terminated),
-            (s, a, r, next_s, terminated),
-            strict=True,
-        )
-        rows = Rows(*(torch.cat([x[logged], imagined], 1) for x, imagined in pairs))
+        logged = data.take(bits[:, :real] % data.size)
+        pairs = zip(logged, (s, a, r, next_s, terminated), strict=True)
+        rows = Rows(*(torch.cat(pair, 1) for pair in pairs))
         return self.sac.update(rows, self.count, self.count >= 0)
 
     @torch.no_grad()

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from rltrace.core.folder import replacing
 from rltrace.core.job import Stage
+from rltrace.core.population import Population
 from rltrace.core.results import LOWER_IS_BETTER, Results, label, over_seeds
 
 MAX_LINES = 10
@@ -22,10 +23,12 @@ def save(figure: Figure, path: Path) -> Path:
     return path
 
 
-def panels(count: int, width: float = 6.5, height: float = 4.2) -> tuple[Figure, list[Axes]]:
-    """A row of axes with a shared y axis, drawn without a display."""
+def panels(
+    count: int, width: float = 6.5, height: float = 4.2, shared: bool = True
+) -> tuple[Figure, list[Axes]]:
+    """A row of axes, by default with one y axis, drawn without a display."""
     figure = Figure((width * count, height), layout="constrained")
-    row = list(figure.subplots(1, count, sharey=True, squeeze=False)[0])
+    row = list(figure.subplots(1, count, sharey=shared, squeeze=False)[0])
     for axes in row:
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_prop_cycle(color=colormaps["tab10"](range(10)))
@@ -41,8 +44,8 @@ def learning_curves(results: Results, stage: Stage) -> Figure:
     error, measured = std / count.clip(1) ** 0.5, count.any(0)
     for i in sorted(results.ranking()[:MAX_LINES]):
         x, title = np.array(positions)[measured].tolist(), label(population.settings[i])
-        _band(axes, x, mean[i, measured], error[i, measured], title)
-    axes.set(xlabel=stage.unit, ylabel=name, title=_spread_note(results))
+        band(axes, x, mean[i, measured], error[i, measured], title)
+    axes.set(xlabel=stage.unit, ylabel=name, title=spread_note(results.population))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     if population.grids:
         cut = len(population.settings) > MAX_LINES
@@ -58,7 +61,7 @@ def sensitivity(results: Results) -> Figure:
     grids = results.population.grids
     key = max(reversed(list(grids)), key=lambda key: len(grids[key]))
     plot_sweep(axes, results, key)
-    axes.set(xlabel=key, ylabel=results.headline, title=_spread_note(results))
+    axes.set(xlabel=key, ylabel=results.headline, title=spread_note(results.population))
     if min(grids[key]) > 0 and max(grids[key]) >= 100 * min(grids[key]):
         axes.set_xscale("log")
     means = results.summary(results.headline)[0]
@@ -80,14 +83,14 @@ def plot_sweep(axes: Axes, results: Results, key: str, name: str = "") -> None:
     for others in sorted(list(lines)[:MAX_LINES]):
         cells = sorted(lines[others], key=lambda i: settings[i].get(key, 0))
         x = [settings[i].get(key, np.nan) for i in cells]
-        _band(axes, x, mean[cells], error[cells], f"{name} {label(dict(others))}".strip())
+        band(axes, x, mean[cells], error[cells], f"{name} {label(dict(others))}".strip())
 
 
-def _band(axes: Axes, x: list, mean: np.ndarray, error: np.ndarray, name: str) -> None:
+def band(axes: Axes, x: list, mean: np.ndarray, error: np.ndarray, name: str) -> None:
     (line,) = axes.plot(x, mean, marker="." if len(x) <= 12 else None, label=name)
     axes.fill_between(x, mean - error, mean + error, color=line.get_color(), alpha=0.2, lw=0)
 
 
-def _spread_note(results: Results) -> str:
-    seeds = len(results.population.seeds)
+def spread_note(population: Population) -> str:
+    seeds = len(population.seeds)
     return f"mean ± standard error over {seeds} seeds" if seeds > 1 else "one seed"

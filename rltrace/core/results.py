@@ -13,7 +13,13 @@ from rltrace.core.folder import replacing
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
 
-LOWER_IS_BETTER = ("rms_error", "return_error", "steps_per_episode", "prediction_error")
+LOWER_IS_BETTER = (
+    "rms_error",
+    "return_error",
+    "steps_per_episode",
+    "prediction_error",
+    "reward_error",
+)
 COUNTS = ("diverged", "share_diverged", "steps", "episodes", "graph_rows")
 WIDE = 6  # metrics, past which a single setting gets a line for each
 

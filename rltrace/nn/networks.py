@@ -1,7 +1,6 @@
 """Many small networks that learn from minibatches, as one batched product."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,8 @@ class Networks(nn.Module):
     """K perceptrons for each member. Weights and biases start from U(±1/√fan_in).
 
     Each network's weights are one row of `weights`, (P, K, n). So an optimizer step, a target
-    update or a choice among networks is one operation.
+    update or a choice among networks is one operation. With a `linear` path, the last layer reads
+    the inputs too, after the hidden units.
     """
 
     def __init__(
@@ -23,11 +23,15 @@ class Networks(nn.Module):
         sizes: Sequence[int],
         name: str,
         activation: Callable[[Tensor], Tensor] = torch.relu,
+        linear: bool = False,
     ) -> None:
         super().__init__()
-        self.activation = activation
-        self.shapes = [(wide, n) for narrow, wide in pairwise(sizes) for n in (narrow, 1)]
-        limits = [population.zeros(b * (a + 1)) + a**-0.5 for a, b in pairwise(sizes)]
+        self.activation, self.inputs = activation, sizes[0]
+        self.linear = linear and len(sizes) > 2
+        fans = [*sizes[:-2], sizes[-2] + self.linear * sizes[0]]
+        layers = list(zip(fans, sizes[1:], strict=True))
+        self.shapes = [(wide, n) for narrow, wide in layers for n in (narrow, 1)]
+        limits = [population.zeros(b * (a + 1)) + a**-0.5 for a, b in layers]
         limit = torch.cat(limits, 1)[:, None]
         self.weights = nn.Parameter(
             limit * (2 * population.uniform(name, count, limit.shape[2]) - 1)
@@ -35,11 +39,22 @@ class Networks(nn.Module):
 
     def forward(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
         """(P, K or 1, B, inputs) → (P, K, B, outputs), with other `weights` if given."""
+        return self.with_features(x, weights)[0]
+
+    def with_features(self, x: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The outputs, and what the last layer reads, (P, K, B, F)."""
         weights = self.weights if weights is None else weights
         pieces = weights.flatten(0, 1).split([a * b for a, b in self.shapes], 1)
         parts = [x.unflatten(1, shape) for x, shape in zip(pieces, self.shapes, strict=True)]
         # The batch is last in memory, so that narrow layers vectorise too.
-        x = x.mT.expand(*weights.shape[:2], -1, -1).flatten(0, 1)
-        for i, (weight, bias) in enumerate(zip(parts[::2], parts[1::2], strict=True)):
-            x = weight @ (self.activation(x) if i else x) + bias
-        return x.unflatten(0, weights.shape[:2]).mT
+        x = inputs = x.mT.expand(*weights.shape[:2], -1, -1).flatten(0, 1)
+        for weight, bias in zip(parts[:-2:2], parts[1:-2:2], strict=True):
+            x = self.activation(weight @ x + bias)
+        x = torch.cat([x, inputs], 1) if self.linear else x
+        y = parts[-2] @ x + parts[-1]
+        return y.unflatten(0, weights.shape[:2]).mT, x.unflatten(0, weights.shape[:2]).mT
+
+    def last_layer(self) -> tuple[Tensor, Tensor]:
+        """Views to write to: its weights, (P, K, outputs, F), and biases, (P, K, outputs)."""
+        *_, weight, bias = self.weights.detach().split([a * b for a, b in self.shapes], 2)
+        return weight.unflatten(2, self.shapes[-2]), bias

@@ -11,3 +11,4 @@ elites: 5
 batch: 256
 lr: 0.001
 beta: 0
+solve: false

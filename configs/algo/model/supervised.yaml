@@ -1,11 +1,9 @@
 # A Gaussian ensemble for each variable, by maximum likelihood
+defaults:
+  - /algo/shared/model@_here_
+  - _self_
+
 _target_: causalwm.learners.Supervised
-steps: 4000
-hidden: [32, 32]
-sines: 0.5 # the share of hidden units; the others are Swish
-ensemble: 5
 elites: 3
-batch: 128
-lr: 0.03
-beta: 1 # 0 is the plain likelihood; 1 fits the mean as least squares does
-weight_decay: 5e-5
+solve: true # add a linear path, and solve the last layer exactly
+scaling: standard # or minmax, with absolute targets

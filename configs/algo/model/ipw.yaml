@@ -1,0 +1,8 @@
+# The supervised model, weighted by inverse propensities
+defaults:
+  - supervised
+  - _self_
+
+_target_: causalwm.learners.IPW
+floor: 0.05 # of a weight
+ceiling: 20

@@ -1,0 +1,6 @@
+# The ball's log, from a system whose slope is -1
+defaults:
+  - ball
+  - _self_
+
+_target_: causalwm.envs.Flip
