@@ -9,23 +9,25 @@ from pydantic import InstanceOf
 from torch import Tensor, nn
 
 from causalwm import discovery, learners
-from causalwm.data import Dataset, Drawn, Logged, Thornton
+from causalwm.data import Dataset, Drawn, Logged, Shifted, Thornton
 from causalwm.discovery.graph import true_mask
 from causalwm.discovery.methods import Method, Slot
 from causalwm.discovery.stage import Discovery
 from causalwm.envs import Allowance, Spurious, Task
 from causalwm.evaluation.effects import Effects
-from causalwm.evaluation.shift import Decorrelated
+from causalwm.evaluation.ranking import Ranking
+from causalwm.evaluation.shift import Decorrelated, PolicyShift
 from causalwm.evaluation.trials import Incentives, Uplift
 from causalwm.learners.base import Context, Judge, Learner, Learning
-from causalwm.models import MaskedDynamics, Scaled
+from causalwm.models import Learned, MaskedDynamics, Scaled
 from causalwm.policies import mopo
 from causalwm.policies.actor import Player
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Metrics, Recipe
+from rltrace.core.runner import Run
 from rltrace.core.updates import Updates
 from rltrace.envs import Environment
-from rltrace.envs.logged import Log, Source
+from rltrace.envs.logged import Log, Source, must_match
 from rltrace.online import recording, video
 from rltrace.online.playing import frozen_loop
 
@@ -114,13 +116,17 @@ class GALILEO(Offline):
 
 
 class Pipeline(nn.Module):
-    """The stages. Neither they nor the ranking of settings depend on real returns or true effects."""
+    """The stages. Neither they nor the settings' ranking depend on real returns or effects."""
 
     def __init__(self, recipe: Offline, job: Job, data: Dataset) -> None:
         super().__init__()
         self.job, self.population = job, job.population()
         population, spec = self.population, data.spec(job)
-        source = job.dataset
+        limit = job.env.spec().max_steps if isinstance(job.env, Environment) else None
+        self.spec, source = spec._replace(max_steps=limit or spec.max_steps), job.dataset
+        if job.env is None:
+            states, actions = (tuple(x or ()) for x in (data.state_names, data.action_names))
+            self.spec = self.spec._replace(state_names=states, action_names=actions)
         own = (
             [source.draw(job, seed) for seed in population.seeds]
             if isinstance(source, Drawn)
@@ -139,7 +145,6 @@ class Pipeline(nn.Module):
             last.judges = self.judges = self._judges(len(data))
             self.ranked_by = "prediction_error" if scaled.changes.any() else "reward_error"
         if recipe.policy:
-            limit = job.env.spec().max_steps if isinstance(job.env, Environment) else None
             parts = self.model, limit or scaled.longest, self._play
             self.learning["policy"] = mopo.Planning(recipe.policy, job, population, *parts)
             self.ranked_by = "model_return"
@@ -159,6 +164,10 @@ class Pipeline(nn.Module):
         assert isinstance(stage, Learning)
         return stage.model
 
+    def learned(self, member: int, noise: bool = True) -> Learned:
+        model, limit = self.model.member(member), self.spec.max_steps or 1
+        return Learned(model=model, task=self.spec, max_steps=limit, noise=noise)
+
     def player(self) -> Player:
         """The policies, in the data's units."""
         if "policy" not in self.learning:
@@ -175,9 +184,12 @@ class Pipeline(nn.Module):
         return self._marked(metrics) | steps
 
     @torch.no_grad()
-    def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
-        self._must_play()
-        return self._marked(self._play(episodes, greedy))
+    def evaluate(self, episodes: int, greedy: bool = False, env: Any = None) -> Metrics:
+        if env is None:
+            self._must_play()
+        else:
+            must_match(self.spec, env.spec())
+        return self._marked(self._play(episodes, greedy, env))
 
     def record(self, path: Path, member: int, greedy: bool = False) -> None:
         self._must_play()
@@ -192,13 +204,14 @@ class Pipeline(nn.Module):
 
     def _must_play(self) -> None:
         if self.player() and self.job.env is None:
-            raise UserError("run: it was trained without an env, so it has none to play in.")
+            raise UserError("run: it has no env to play in. tracewm eval can use a model=FOLDER.")
 
-    def _play(self, episodes: int, greedy: bool = True) -> Metrics:
-        if self.job.env is None:
+    def _play(self, episodes: int, greedy: bool = True, env: Any = None) -> Metrics:
+        job = self.job.model_copy(update={"env": env or self.job.env})
+        if job.env is None:
             return {}
         seeds = self.population.seeds * len(self.population.settings)
-        return self.player().score(self.job, seeds, episodes, greedy)
+        return self.player().score(job, seeds, episodes, greedy)
 
     def _judges(self, rows: int) -> list[Judge]:
         """Those that the job's environment and data set allow."""
@@ -213,6 +226,8 @@ class Pipeline(nn.Module):
             judges.append(Uplift(env, self.population))
         if isinstance(source, Thornton):
             judges.append(Incentives(source, self.population))
+        if isinstance(source, Shifted):
+            judges += [PolicyShift(source, self.job), Ranking(source, self.job, self.learned)]
         return judges
 
     def _marked(self, metrics: Metrics) -> Metrics:
@@ -226,3 +241,13 @@ class Pipeline(nn.Module):
             k: x if k in kept else x.cpu().where(~lost, torch.nan) for k, x in metrics.items()
         }
         return scores | {"diverged": lost.long()}
+
+
+def learned(run: Run, member: int | None = None, noise: bool = True) -> Learned:
+    """A run's model as an environment; by default that of the best setting's first seed."""
+    pipeline = run.algorithm
+    if not (isinstance(pipeline, Pipeline) and "model" in pipeline.learning):
+        raise UserError(f"model={run.folder.path}: this run learns no model. algo=galileo does.")
+    if any(stage.progress() < stage.total for stage in pipeline.stages if stage.name == "model"):
+        raise UserError(f"model={run.folder.path}: its model is unfinished. Resume it first.")
+    return pipeline.learned(run.member(member), noise)

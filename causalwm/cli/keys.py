@@ -1,5 +1,6 @@
 """The key=value arguments of the verbs that open a run."""
 
+import re
 from typing import TYPE_CHECKING, Self
 
 from rltrace.core.errors import UserError
@@ -22,12 +23,16 @@ class RunKeys(Settings):
             raise UserError(f"{bare[0]}: expected key=value, as in run=runs/hopper.")
         return cls.from_config(dict(argument.split("=", 1) for argument in arguments))
 
-    def open(self) -> "Run":
+    def open(self, key: str = "run") -> "Run":
+        """The run whose folder `key` gives."""
         from rltrace.core.runner import load  # imports torch, so not before it is needed
 
         choice = {"true": True, "false": False}.get(self.compile.lower(), self.compile)
-        run = load(self.run, device=self.device, compile=choice)
+        try:
+            run = load(getattr(self, key), device=self.device, compile=choice)
+        except UserError as error:
+            raise UserError(re.sub("^run=", f"{key}=", str(error))) from None
         for stage in run.algorithm.stages:
             if (done := stage.progress()) < stage.total:
-                print(f"This run is unfinished: {int(done):,} of {stage.total:,} {stage.unit}.")
+                print(f"This {key} is unfinished: {int(done):,} of {stage.total:,} {stage.unit}.")
         return run

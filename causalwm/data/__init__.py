@@ -1,7 +1,19 @@
 """The offline data set, its file, and the sources that `dataset=` chooses from."""
 
 from causalwm.data.dataset import Dataset
+from causalwm.data.shifted import Shifted
 from causalwm.data.sources import Drawn, Expert, File, Logged, Medium, Random, Replay
 from causalwm.data.thornton import Thornton
 
-__all__ = ["Dataset", "Drawn", "Expert", "File", "Logged", "Medium", "Random", "Replay", "Thornton"]
+__all__ = [
+    "Dataset",
+    "Drawn",
+    "Expert",
+    "File",
+    "Logged",
+    "Medium",
+    "Random",
+    "Replay",
+    "Shifted",
+    "Thornton",
+]

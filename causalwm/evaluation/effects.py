@@ -79,16 +79,16 @@ class Effects:
         }
 
     def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
-        names = [label(setting) or "model" for setting in self.population.settings]
-        return {"response": self.draw([(names, self.population, self.curves(model))])}
+        group = names(self.population), self.population, self.curves(model)
+        return {"response": self.draw([group])}
 
     def draw(self, groups: list[tuple[list[str], Population, Curves]]) -> Figure:
         """The response, and the error against the distance from the logging policy."""
         figure, (left, right) = figures.panels(2, 5.0, shared=False)
         left.plot(self.changes, groups[0][2].true, "k--", label="truth", zorder=3)
-        for names, population, curves in groups:
+        for labels, population, curves in groups:
             for axes, values in ((left, curves.predicted), (right, curves.error)):
-                spread(axes, self.changes, values, population, names)
+                spread(axes, self.changes, values, population, labels)
         spec = self.task.spec()
         assert spec.state_names
         assert spec.action_names
@@ -99,10 +99,14 @@ class Effects:
         return titled(figure, left, groups[0][1])
 
 
-def spread(axes: Axes, x: np.ndarray, y: Tensor, population: Population, names: list[str]) -> None:
+def names(population: Population, alone: str = "model") -> list[str]:
+    return [label(setting) or alone for setting in population.settings]
+
+
+def spread(axes: Axes, x: np.ndarray, y: Tensor, population: Population, labels: list[str]) -> None:
     """For each setting, the mean over seeds of (P, points), with its standard error."""
     mean, std, count = over_seeds(y, population)
-    for i, name in enumerate(names[: figures.MAX_LINES]):
+    for i, name in enumerate(labels[: figures.MAX_LINES]):
         figures.band(axes, x.tolist(), mean[i], std[i] / count[i].clip(1) ** 0.5, name)
 
 

@@ -5,7 +5,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from causalwm.data import Random
+from causalwm.data import Random, Shifted
 from causalwm.envs import Spurious
 from causalwm.models import MaskedDynamics
 from causalwm.policies.sac import Rows
@@ -25,7 +25,7 @@ def rollout_errors(model: MaskedDynamics, log: Log, steps: int) -> tuple[Tensor,
     rows, ends, index = model.data.rows(log), np.flatnonzero(log.ends()), np.arange(len(log))
     room = ends[np.searchsorted(ends, index)] - index + 1
     if steps > room.max():
-        raise UserError(f"horizon={steps}: the longest episode has {room.max()} steps.")
+        raise UserError(f"dataset.horizon={steps}: the longest episode has {room.max()} steps.")
     columns, errors = model.columns[:-1] if model.heads > 1 else model.columns, []
     for length in (1, steps):
         starts = index[room >= length]
@@ -38,6 +38,23 @@ def rollout_errors(model: MaskedDynamics, log: Log, steps: int) -> tuple[Tensor,
         miss = torch.cat([s - rows.next_s[last], (mean[..., -1] - rows.r[last])[..., None]], -1)
         errors.append(miss[..., columns].square().mean((1, 2)).sqrt().cpu())
     return errors[0], errors[1]
+
+
+class PolicyShift:
+    """`rollout_errors` on the data of the same agent before it was medium, and as an expert."""
+
+    def __init__(self, source: Shifted, job: Job) -> None:
+        self.source, self.job = source, job
+
+    def scores(self, model: MaskedDynamics) -> Metrics:
+        scores = {}
+        for name, log in self.source.tests(self.job).items():
+            errors = rollout_errors(model, log, self.source.horizon)
+            scores[f"{name}_error"], scores[f"{name}_rollout_error"] = errors
+        return scores
+
+    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+        return {}
 
 
 class Decorrelated:

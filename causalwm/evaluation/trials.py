@@ -7,12 +7,11 @@ from torch import Tensor
 
 from causalwm.data import Thornton
 from causalwm.envs import Task
-from causalwm.evaluation.effects import predicted, spread, titled
+from causalwm.evaluation.effects import names, predicted, spread, titled
 from causalwm.models import MaskedDynamics
 from rltrace.core import figures
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
-from rltrace.core.results import label
 from rltrace.nn import one_hot
 
 UNITS, PARTS = 40_000, 4
@@ -66,14 +65,14 @@ class Uplift:
         (spent, gained), (figure, (axes,)) = self._curves(model), figures.panels(1)
         axes.plot(spent[-1], gained[-1], "k--", label="by the true uplift", zorder=3)
         axes.plot([0, 1], [0, 1], "k:", label="at random")
-        spread(axes, spent.mean(0).numpy(), gained[:-1], self.population, _names(self.population))
+        spread(axes, spent.mean(0).numpy(), gained[:-1], self.population, names(self.population))
         axes.set(xlabel="share of the spending", ylabel="share of the gain in the trial")
         return {"cost_curve": titled(figure, axes, self.population)}
 
 
 class Incentives:
-    """Thornton's trial. `curve_error` is the root mean square gap between the predicted and the real
-    uptake in bins of the incentive, and `curve_noise` what the trial's own sampling gives."""
+    """Thornton's trial. `curve_error` is the root mean square gap between the predicted and the
+    real uptake in bins of the incentive, and `curve_noise` what the trial's own sampling gives."""
 
     def __init__(self, source: Thornton, population: Population) -> None:
         self.population = population
@@ -99,10 +98,6 @@ class Incentives:
         figure, (axes,) = figures.panels(1)
         x, guess = self._binned(self.a[..., 0]).mean(0), predicted(model, self.s, self.a, -1)
         axes.plot(x, self._binned(self.got).mean(0), "ko--", label="the trial", zorder=3)
-        spread(axes, x.numpy(), self._binned(guess), self.population, _names(self.population))
+        spread(axes, x.numpy(), self._binned(guess), self.population, names(self.population))
         axes.set(xlabel="incentive, in dollars", ylabel="share who collected their result")
         return {"response": titled(figure, axes, self.population)}
-
-
-def _names(population: Population) -> list[str]:
-    return [label(setting) or "model" for setting in population.settings]

@@ -35,6 +35,7 @@ from rltrace.core.settings import Count, Whole
 from rltrace.core.updates import Updates
 
 MAX_NUMBERS = 2**28  # in the final regressions' matrices: 2 GB
+TINY, MOST = 1e-8, 1.0  # a squared error; the weight of the actions' loss
 
 
 class Orthogonal(Learner):
@@ -85,12 +86,14 @@ class CrossFitting(Fitting):
         index = bits % rounds * folds + (own + 1 + bits // rounds % (folds - 1)) % folds
         miss, spread, actions = map(self.model.by_row, self._misses(self.data.take(index)))
         plain, weighted = gaussian_loss(miss, spread, self.beta)
-        loss = (weighted + actions).mean(2).sum((1, 2))
+        # As in a joint likelihood, or the noisier of the two would take over the hidden units.
+        balance = (miss.square().mean(2) / (actions.mean(2) + TINY)).detach().clamp(max=MOST)
+        loss = (weighted.mean(2) + balance * actions.mean(2)).sum((1, 2))
         return [loss, plain.mean((1, 2, 3)), actions.mean((1, 2, 3))]
 
     def error_on(self, rows: Rows) -> Tensor:
         miss, _, actions = self._misses(Rows(*(x[:, None] for x in rows)))
-        return (miss.square() + actions).mean(2)
+        return (miss.square().mean(2) + TINY) * (actions.mean(2) + TINY)
 
     def conclude(self) -> None:
         model, train = self.model, self.data.train

@@ -10,8 +10,9 @@ Shapes: P members, E networks in an ensemble, B rows, S state variables, H ≤ S
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -80,6 +81,14 @@ class MaskedDynamics(nn.Module):
         """How many inputs and outputs a network has."""
         return inputs, 2
 
+    def member(self, index: int) -> Self:
+        """A copy of one member's model."""
+        one = deepcopy(self, {id(self.data): self.data})
+        for name, x in (*one.named_parameters(), *one.named_buffers()):
+            if not name.startswith("data."):
+                x.data = x.data[index : index + 1]
+        return one.requires_grad_(False)
+
     def set_graph(self, masks: Tensor) -> None:
         """Each member's graph, (P, S + action columns, S). It decides what the heads predict."""
         inputs, masks, moving = self.mask.shape[2], masks.to(self.mask.device), self.columns[:-1]
@@ -127,7 +136,7 @@ class MaskedDynamics(nn.Module):
         return self._among(s, self._origin(s) + self.scale[:, None, None] * y)
 
     def inputs(self, s: Tensor, a: Tensor, count: int) -> Tensor:
-        """What the first `count` networks of each head see. (P, E or 1, B, ...) → (P, K, B, ...)."""
+        """What each head's first `count` networks see. (P, E or 1, B, ...) → (P, K, B, ...)."""
         x = torch.cat([s.mT, a.mT], 2).expand(-1, count, -1, -1)
         x = (x - self.least[:, None]) / self.span[:, None] if self.minmax else x
         return torch.where(self.mask[:, None, :, :, None], x[:, :, None], 0).flatten(1, 2).mT
@@ -176,10 +185,14 @@ class MaskedDynamics(nn.Module):
         """As if half of all steps terminated, (P, B). The true share adds `log_odds`."""
         return self.ending(torch.cat([s, a, next_s], -1)[:, None])[:, 0, :, 0]
 
-    def step(self, s: Tensor, a: Tensor, uniform: Tensor) -> Step:
-        """Sample from one elite for each row, with uniform numbers (P, B, S + 2)."""
+    def step(self, s: Tensor, a: Tensor, uniform: Tensor | None) -> Step:
+        """Sample from one elite for each row, with uniform numbers (P, B, S + 2). With none, take
+        the elites' mean and the likelier ending."""
         mean, std = self(s, a)
-        chosen = one_hot((uniform[..., 0] * self.elites).long(), self.elites).mT[..., None]
+        if uniform is None:
+            uniform, chosen = s.new_full((1, 1, 3), 0.5), s.new_full((), 1 / self.elites)
+        else:
+            chosen = one_hot((uniform[..., 0] * self.elites).long(), self.elites).mT[..., None]
         centre, spread = ((x * chosen).sum(1) for x in (mean, std))
         normal = math.sqrt(2) * torch.erfinv(2 * uniform[..., 2:] - 1)
         next_s = (centre[..., :-1] + spread[..., :-1] * normal).clamp(*self.limits)

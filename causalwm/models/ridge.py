@@ -64,7 +64,9 @@ def ridge(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
 def penalised(networks: Networks) -> Tensor:
     """The groups of a last layer's features: 1 for hidden units, and 0 for the linear path."""
     features = networks.shapes[-2][1]
-    return (torch.arange(features, device=networks.weights.device) < features - networks.inputs).long()
+    return (
+        torch.arange(features, device=networks.weights.device) < features - networks.inputs
+    ).long()
 
 
 def solve(

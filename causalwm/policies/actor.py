@@ -13,6 +13,7 @@ from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
 from rltrace.nn import Networks, one_hot
 from rltrace.online import Agent
+from rltrace.online.measures import Discounted
 from rltrace.online.playing import finished, frozen_loop
 
 LOG_STD = (-5.0, 2.0)
@@ -73,12 +74,21 @@ class Player(Agent):
         actor._parameters = {"weights": nn.Parameter(weights.detach().clone())}
         return Player(population, actor, self.encode)
 
-    def score(self, job: Job, seeds: Sequence[int], episodes: int, greedy: bool) -> Metrics:
-        """Each member's means over fresh episodes, which its entry in `seeds` draws."""
+    def score(
+        self,
+        job: Job,
+        seeds: Sequence[int],
+        episodes: int,
+        greedy: bool,
+        gamma: float | None = None,
+    ) -> Metrics:
+        """Each member's means over fresh episodes, which its entry in `seeds` draws. With a
+        `gamma`, `value` is the discounted return."""
         copies, weights = math.gcd(episodes, COPIES), self.actor.weights
         wide = [COPIES * seed + i for seed in seeds for i in range(copies)]
         population = Population(wide, None, weights.device, weights.dtype)
         player = self.with_weights(population, weights.repeat_interleave(copies, 0))
         keys = {"episodes": episodes // copies, "compile": "auto" if job.compile else False}
-        loop = finished(frozen_loop(job, population, player, greedy, None, **keys))
+        measures = {} if gamma is None else {"value": Discounted(population, gamma)}
+        loop = finished(frozen_loop(job, population, player, greedy, measures, **keys))
         return {name: x.view(-1, copies).mean(1) for name, x in loop.scores.means().items()}

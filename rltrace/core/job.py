@@ -55,8 +55,8 @@ class Algorithm(Protocol):
     def results(self) -> Metrics:
         """The columns of results.csv, each (P,)."""
 
-    def evaluate(self, episodes: int, greedy: bool) -> Metrics:
-        """Score what has been learned, without changing it."""
+    def evaluate(self, episodes: int, greedy: bool, env: Any = None) -> Metrics:
+        """Score what has been learned, without changing it, in the job's environment or `env`."""
 
     def record(self, path: Path, member: int, greedy: bool) -> None:
         """Save a video of a member's first episode of that evaluation."""

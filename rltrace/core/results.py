@@ -19,6 +19,7 @@ LOWER_IS_BETTER = (
     "steps_per_episode",
     "prediction_error",
     "reward_error",
+    "bellman_error",
 )
 COUNTS = ("diverged", "share_diverged", "steps", "episodes", "graph_rows")
 WIDE = 6  # metrics, past which a single setting gets a line for each

@@ -38,10 +38,10 @@ class Run:
     def results(self) -> Results:
         return Results(self.job.population(), self.algorithm.results(), self.algorithm.ranked_by)
 
-    def evaluate(self, episodes: int = 10, greedy: bool = False) -> Results:
-        """Score the policy on fresh episodes, with learning off."""
+    def evaluate(self, episodes: int = 10, greedy: bool = False, env: Any = None) -> Results:
+        """Score the policy on fresh episodes, with learning off. `env` may be a learned model."""
         with _threads(self.job.threads):
-            return Results(self.job.population(), self.algorithm.evaluate(episodes, greedy))
+            return Results(self.job.population(), self.algorithm.evaluate(episodes, greedy, env))
 
     def record(self, path: str | Path, member: int | None = None, greedy: bool = False) -> None:
         """Save one episode as a .gif or .mp4 file."""

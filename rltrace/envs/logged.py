@@ -45,21 +45,39 @@ class Log:
         env = job.env.spec() if isinstance(job.env, Environment) else None
         lengths = np.diff(np.flatnonzero(self.ends()), prepend=-1)
         spec = env or Spec(self.state_space, self.action_space, None)
-        for name, ours, theirs in [
-            ("states", self.state_space, spec.observations),
-            ("actions", self.action_space, spec.actions),
-        ]:
-            if _kind(ours) != _kind(theirs):
-                raise UserError(
-                    f"dataset: its {name} are {_kind(ours)}, and env's are {_kind(theirs)}. "
-                    "Leave out env."
-                )
+        if found := _difference(Spec(self.state_space, self.action_space, None), spec):
+            raise UserError(
+                "dataset: its {} are {}, and env's are {}. Leave out env.".format(*found)
+            )
         return spec._replace(
             max_steps=int(lengths.max()),
             episodes=None,
             episode_steps=int(lengths.mean()),
             target=None,
         )
+
+
+def must_match(policy: Spec, model: Spec) -> None:
+    if found := _difference(model, policy):
+        raise UserError("model: its {} are {}, and the policy's are {}.".format(*found))
+
+
+def _difference(first: Spec, second: Spec) -> tuple[str, str, str] | None:
+    """Which columns of two tasks differ, and how each describes them."""
+    for name, spaces, names in [
+        (
+            "states",
+            (first.observations, second.observations),
+            (first.state_names, second.state_names),
+        ),
+        ("actions", (first.actions, second.actions), (first.action_names, second.action_names)),
+    ]:
+        if _kind(spaces[0]) != _kind(spaces[1]):
+            return name, _kind(spaces[0]), _kind(spaces[1])
+        ours, theirs = (list(x or ()) for x in names)
+        if ours != theirs and sorted(ours) == sorted(theirs):  # the same, in another order
+            return name, ", ".join(ours), ", ".join(theirs)
+    return None
 
 
 def _kind(space: Box | Discrete) -> str:

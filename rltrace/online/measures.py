@@ -1,4 +1,4 @@
-"""Scores of a prediction, taken after each episode. Nothing learns from them."""
+"""Scores of a prediction or a policy, taken after each episode. Nothing learns from them."""
 
 from collections.abc import Sequence
 
@@ -31,6 +31,23 @@ class RMSError(Measure):
     def forward(self) -> Tensor:
         error = self.estimate(self.states.expand_as(self.values)) - self.values
         return error.square().mean(1).sqrt()
+
+
+class Discounted(Measure):
+    """Σ γ^t·R over an episode."""
+
+    def __init__(self, population: Population, gamma: float) -> None:
+        super().__init__()
+        self.gamma = gamma
+        self.total, self.time = (nn.Buffer(population.zeros(dtype=torch.float64)) for _ in range(2))
+
+    def watch(self, t: Transition) -> None:
+        earlier = torch.where(self.time > 0, self.total, 0)
+        assign(self.total, t.active, earlier + self.gamma**self.time * t.reward)
+        assign(self.time, t.active, torch.where(t.done, 0, self.time + 1))
+
+    def forward(self) -> Tensor:
+        return self.total
 
 
 class ReturnError(Measure):

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Metrics, Stage
 from rltrace.envs import Batch, Environment, Tabular
-from rltrace.envs.logged import Log, Source
+from rltrace.envs.logged import Log, Source, must_match
 from rltrace.online import recording, video
 from rltrace.online.agent import Agent
 from rltrace.online.loop import Loop
@@ -58,8 +58,10 @@ class OnlineTraining(nn.Module):
         return self._marked(metrics, self.loop.diverged) | counts
 
     @torch.no_grad()
-    def evaluate(self, episodes: int, greedy: bool = False) -> Metrics:
-        loop = finished(self._frozen_loop(greedy, episodes=episodes))
+    def evaluate(self, episodes: int, greedy: bool = False, env: Any = None) -> Metrics:
+        if env is not None:
+            must_match(self.loop.env.spec, env.spec())
+        loop = finished(self._frozen_loop(greedy, env, episodes=episodes))
         return self._marked(loop.scores.means(), loop.diverged)
 
     def record(self, path: Path, member: int, greedy: bool = False) -> None:
@@ -75,10 +77,13 @@ class OnlineTraining(nn.Module):
         if not (self.plays and isinstance(self.job.env, Environment)):
             raise UserError("run: it learned a log's values, so it has no policy to play.")
 
-    def _frozen_loop(self, greedy: bool, **keys: Any) -> Loop:
+    def _frozen_loop(self, greedy: bool, env: Environment | None = None, **keys: Any) -> Loop:
         self._must_play()
-        measures = self._measures(self.agent)
-        loop = frozen_loop(self.job, self.population, self.agent, greedy, measures, **keys)
+        job, measures = (
+            self.job.model_copy(update={"env": env or self.job.env}),
+            self._measures(self.agent),
+        )
+        loop = frozen_loop(job, self.population, self.agent, greedy, measures, **keys)
         loop.run_only(~self.loop.diverged)
         return loop
 
