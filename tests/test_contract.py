@@ -57,6 +57,11 @@ SMALL = {  # for each config that has the key
     "algo.model.steps": 12,
     "algo.model.hidden": [],
     "algo.model.batch": 8,
+    "algo.model.ensemble": 3,
+    "algo.model.every": 25,
+    "algo.model.rollouts": 10,
+    "algo.model.horizon": 3,
+    "algo.model.discriminator": [],
     "algo.policy.hidden": [8],
     "algo.policy.batch": 20,
     "algo.policy.every": 25,
@@ -88,9 +93,10 @@ def job_for(case, *overrides, lr=(0.001, 0.003)):
     for task in [EXTRA[case]] if case in EXTRA else [[f"algo={case}", *task] for task in TASKS]:
         try:
             config = composed(*task, *common, *overrides)
-            for path, value in {**SMALL, "algo.lr": lr, "algo.policy.lr": lr}.items():
+            rates = dict.fromkeys(["algo.lr", "algo.policy.lr", "algo.model.model_lr"], lr)
+            for path, value in (SMALL | rates).items():
                 *parents, key = path.split(".")
-                if key in (keys := reduce(lambda x, name: x.get(name, {}), parents, config)):
+                if key in (keys := reduce(lambda x, name: x.get(name) or {}, parents, config)):
                     keys[key] = value
             if {"sparsity", "buffer"} & set(config["algo"]) and case != "mujoco":
                 config["algo"]["hidden"] = [8]  # one layer compiles sooner
@@ -218,7 +224,8 @@ def test_an_extended_run_ends_as_the_longer_one(case, tmp_path):
     assert_same_run(tmp_path / "whole", tmp_path / "extended")
 
     loaded = runner.load(tmp_path / "extended", device="cpu")
-    assert_same(loaded.evaluate(2).metrics, run.evaluate(2).metrics)
+    if case != "galileo":  # which has no policy
+        assert_same(loaded.evaluate(2).metrics, run.evaluate(2).metrics)
     assert_same(loaded.results.metrics, run.results.metrics)  # evaluating changed nothing
 
 

@@ -43,7 +43,7 @@ class Offline(Recipe):
     """
 
     graph: InstanceOf[Slot]
-    model: InstanceOf[Learner] | None = learners.Supervised()
+    model: InstanceOf[Learner] | None = learners.Auto()
     policy: InstanceOf[mopo.MOPO] | None = mopo.MOPO()
 
     def resolve(self, job: Job) -> Job:
@@ -250,4 +250,4 @@ def learned(run: Run, member: int | None = None, noise: bool = True) -> Learned:
         raise UserError(f"model={run.folder.path}: this run learns no model. algo=galileo does.")
     if any(stage.progress() < stage.total for stage in pipeline.stages if stage.name == "model"):
         raise UserError(f"model={run.folder.path}: its model is unfinished. Resume it first.")
-    return pipeline.learned(run.member(member), noise)
+    return pipeline.learned(run.member(member, "model_member"), noise)

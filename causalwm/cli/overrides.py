@@ -62,7 +62,7 @@ def explain(error: Exception) -> str:
         return f"{key}={values}: write '{key}=[{values}]' for a population, or add -m for jobs."
     for key, group in SLOTS.items():
         if message.startswith(f"Could not override '{group}'"):
-            owner = "env=spurious" if key == "env.base" else "algo=focus, mopo or lncm"
+            owner = "env=spurious" if key == "env.base" else "algo=focus, mopo, lncm or galileo"
             return f"{key}: this choice belongs to {owner}."
     if message.startswith("Config group override must be"):
         return "algo, env, dataset, experiment: each takes a name that tracewm list shows."

@@ -19,6 +19,7 @@ from rltrace.core.job import Job
 from rltrace.core.population import Population
 from rltrace.core.settings import Count
 from rltrace.envs import Environment
+from rltrace.online import loop
 
 POLICIES, CANDIDATES = 10, 32
 
@@ -46,6 +47,8 @@ class Shifted(Medium):
             raise UserError(
                 f"dataset.horizon={self.horizon}: an episode has {limit} steps at most."
             )
+        if self.train_steps < (least := POLICIES * loop.BURST * loop.BURSTS):
+            raise UserError(f"dataset.train_steps: {POLICIES} policies take {least:,} or more.")
         return super().resolve(job)
 
     def tests(self, job: Job) -> dict[str, Dataset]:

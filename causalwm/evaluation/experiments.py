@@ -24,7 +24,7 @@ def interval(run: Run, metric: str) -> tuple[float, float]:
 
 
 class Table(Drawing):
-    """A panel of bars for each of `metrics` and each task."""
+    """A panel of bars for each of `metrics` and each task that has it."""
 
     metrics: tuple[str, ...]
 
@@ -32,19 +32,23 @@ class Table(Drawing):
         if swept := [key for job in jobs.values() for key in job.algo.grids("algo.")]:
             raise UserError(f"{swept[0]}: this experiment takes one value. Use -m for several.")
 
-    def table(self, runs: Mapping[str, Run]) -> str:
+    def cells(self, run: Run) -> dict[str, str]:
         def cell(mean: float, half: float) -> str:
+            if mean != mean:
+                return "-"
             digits = ".0f" if abs(mean) >= 100 else ".3g"
             return f"{mean:{digits}}" + (f" ± {float(f'{half:.2g}'):g}" if half == half else "")
 
-        rows = [["task", "algo", *self.metrics]]
-        for name, run in runs.items():
-            rows.append([*parts(name).values(), *(cell(*interval(run, m)) for m in self.metrics)])
-        return "\n".join([*aligned(rows), _note(runs) + "."])
+        return {metric: cell(*interval(run, metric)) for metric in self.metrics}
+
+    def table(self, runs: Mapping[str, Run]) -> str:
+        rows = [parts(name) | self.cells(run) for name, run in runs.items()]
+        lines = aligned([list(rows[0]), *(list(row.values()) for row in rows)])
+        return "\n".join([*lines, _note(runs) + "."])
 
     def draw(self, runs: Mapping[str, Run]) -> Figure:
-        tasks, algos = (_distinct(runs, key) for key in ("task", "algo"))
-        size = 1.2 + 2.2 * len(tasks), len(self.metrics) * (0.8 + 0.3 * len(algos)) + 0.6
+        tasks, algos = (distinct(runs, key) for key in ("task", "algo"))
+        size = 1.2 + 2.2 * len(tasks), len(self.metrics) * (1 + 0.25 * len(algos)) + 0.6
         figure = Figure(size, layout="constrained")
         grid = figure.subplots(len(self.metrics), len(tasks), sharey=True, squeeze=False)
         for axes, (metric, task) in zip(grid.flat, product(self.metrics, tasks), strict=True):
@@ -55,8 +59,12 @@ class Table(Drawing):
                     axes.plot(run.results.metrics[metric], [i] * run.job.seeds, "k.", ms=4)
             axes.set_yticks(range(len(algos)), algos)
             axes.set(ylim=(len(algos) - 0.5, -0.5), xlabel=metric)
-            axes.set_title(task if metric == self.metrics[0] else "", fontsize="medium")
+            axes.set_title(task, fontsize="medium")
+            axes.set_visible(axes.has_data())
             axes.spines[["top", "right"]].set_visible(False)
+        for row in grid:
+            for first in [axes for axes in row if axes.has_data()][:1]:
+                first.tick_params(labelleft=True)
         figure.suptitle(_note(runs) + "; dots are seeds", fontsize="medium")
         return figure
 
@@ -71,7 +79,7 @@ class Trends(Table):
         grid = figure.subplots(len(self.metrics), len(self.series), sharey="row", squeeze=False)
         cells, lines = product(self.metrics, self.series.items()), {}
         for axes, (metric, (title, tasks)) in zip(grid.flat, cells, strict=True):
-            for i, algo in enumerate(_distinct(runs, "algo")):
+            for i, algo in enumerate(distinct(runs, "algo")):
                 found = {x: runs.get(f"{task}/{algo}") for x, task in enumerate(tasks)}
                 if points := [(x, *interval(run, metric)) for x, run in found.items() if run]:
                     lines[algo] = axes.errorbar(*np.transpose(points), marker="o", color=f"C{i}")
@@ -84,7 +92,7 @@ class Trends(Table):
         return figure
 
 
-def _distinct(runs: Mapping[str, Run], key: str) -> list[str]:
+def distinct(runs: Mapping[str, Run], key: str) -> list[str]:
     return list({parts(name)[key]: None for name in runs})
 
 

@@ -32,7 +32,7 @@ def rollout_errors(model: MaskedDynamics, log: Log, steps: int) -> tuple[Tensor,
         at = torch.as_tensor(starts[:: -(-len(starts) // STARTS)], device=rows.s.device)
         s = rows.s[None, at]
         for t in range(length):
-            mean = model.mean(s, rows.a[None, at + t])
+            mean = model.mean(s, rows.a[at + t].expand(len(s), -1, -1))
             s = mean[..., :-1].clamp(*model.limits)
         last = at + length - 1
         miss = torch.cat([s - rows.next_s[last], (mean[..., -1] - rows.r[last])[..., None]], -1)

@@ -33,16 +33,19 @@ from rltrace.nn import Adam
 POINTS = 20  # looks at the held-out rows
 
 
-class Supervised(Learner):
+class Ensemble(Learner):
     elites: Count = 3
-    solve: bool = True
-    scaling: Literal["standard", "minmax"] = "standard"
 
     @model_validator(mode="after")
     def _enough_networks(self) -> Self:
         if self.elites > self.ensemble:
             raise UserError(f"algo.model.elites={self.elites}: the ensemble has {self.ensemble}.")
         return self
+
+
+class Supervised(Ensemble):
+    solve: bool = True
+    scaling: Literal["standard", "minmax"] = "standard"
 
     def model(self, context: Context) -> MaskedDynamics:
         sizes = self.ensemble, self.elites, self.hidden, self.sines

@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - graph: lncm
-  - model: supervised
+  - model: auto
   - policy: mopo
 
 _target_: causalwm.algorithms.LNCM

@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - graph: none
-  - model: supervised
+  - model: auto
   - policy: mopo
 
 _target_: causalwm.algorithms.MOPO

@@ -53,7 +53,7 @@ class Run:
         with _threads(self.job.threads):
             return self.algorithm.collect(steps, self.member(member), greedy)
 
-    def member(self, row: int | None = None) -> int:
+    def member(self, row: int | None = None, key: str = "member") -> int:
         """A row of results.csv, from 0, that has a policy. By default the best setting's first."""
         results = self.results
         lost = results.metrics["diverged"]
@@ -61,9 +61,9 @@ class Run:
             first = int(results.ranking()[0]) * self.job.seeds
             row = first + int(lost[first : first + self.job.seeds].argmin())
         if not 0 <= row < len(lost):
-            raise UserError(f"member={row}: expected 0 to {len(lost) - 1}.")
+            raise UserError(f"{key}={row}: expected 0 to {len(lost) - 1}.")
         if lost[row]:
-            raise UserError(f"member={row}: it diverged, so it has no policy.")
+            raise UserError(f"{key}={row}: it diverged, so it has nothing to play.")
         return row
 
 

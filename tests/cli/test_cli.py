@@ -118,6 +118,11 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("algo=focus algo.graph.test_rows=20000", ["algo.graph.test_rows", "10000"]),
         ("algo=focus algo.model.elites=9", ["algo.model.elites=9", "5"]),
         ("algo=mopo algo.graph.rows=50", ["algo.graph.rows", "has none"]),
+        ("algo=galileo env=car dataset=logged", ["dataset=logged", "env=ball"]),
+        ("algo=galileo env=gnfc env.p=0", ["env.p=0", "greater than 0"]),
+        ("algo=mopo env=car dataset=random algo.model=awrm_oracle", ["logging policy"]),
+        ("algo=galileo env=car dataset=shifted dataset.horizon=999", ["dataset.horizon=999"]),
+        ("experiment=galileo_ball env=car", ["env=ball"]),
         ("algo.graph=kci", ["algo.graph", "algo=focus"]),
         ("env=spurious env.base=random_walk", ["env.base", "continuous"]),
         ("experiment=focus_returns algo.policy.lr=[0.1,0.2]", ["algo.policy.lr", "-m"]),
@@ -214,7 +219,9 @@ def test_eval_scores_the_checkpoint(tracewm):
     assert "Did you mean episodes?" in tracewm("eval", "run=run", "episode=4")[2]
 
 
-@pytest.mark.parametrize("name", [name for name in options("experiment") if "focus" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in options("experiment") if not name.startswith(("focus", "galileo"))]
+)
 def test_every_experiment_draws_its_figure(tracewm, name):
     tiny = ["seeds=2", "episodes=1", "env.max_steps=20", "compile=false", "out=run"]
     grid = ["algo.lr=[0.2,0.4]"] if name.startswith("fig") else []

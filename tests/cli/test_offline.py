@@ -10,9 +10,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from causalwm.cli.list import options
 from causalwm.data import Dataset
+from rltrace.online import loop
 
 MODEL = ["algo.model.steps=4", "algo.model.hidden=[4]", "compile=false"]
 POLICY = ["steps=3", "algo.policy.rollouts=4", "algo.policy.horizon=2"]
+LEARNERS = " ".join([*MODEL, "algo.model.updates=2", "compare.awrm_oracle.model.size=50"])
 FOCUS = ["train", "algo=focus", "env=car", "env.max_steps=5", "dataset=random", "dataset.size=100"]
 
 
@@ -71,7 +73,12 @@ def test_a_multirun_takes_keys_inside_the_configs_that_it_sweeps(tracewm):
 )
 def test_every_model_and_policy_runs(tracewm, slot):
     sizes = [*MODEL, *POLICY]
-    sizes = {"algo.model=none": [], "algo.policy=none": MODEL}.get(slot, sizes)
+    sizes = {
+        "algo.model=none": [],
+        "algo.policy=none": MODEL,
+        "algo.model=galileo": [*sizes, "algo.model.updates=2"],
+        "algo.model=awrm_oracle": [*sizes, "env=ball", "algo.model.size=50"],
+    }.get(slot, sizes)
     assert tracewm(*FOCUS, "algo.graph=none", slot, *sizes, "out=run")[0] == 0
     assert ("return" in cells("run/results.csv")[0]) == ("none" not in slot)
     assert yaml.safe_load(Path("run/config.yaml").read_text())["algo"]["graph"]
@@ -86,15 +93,60 @@ SMALL = {
     "focus_spurious": "dataset.size=30 algo/graph@compare.focus.graph=kci ~tasks.related_50 "
     f"~tasks.related_90 ~tasks.count_2 ~tasks.count_8 ~tasks.extra_25 ~tasks.car_99 ~tasks.car_999 "
     f"{' '.join(MODEL)}",
+    "galileo_ball": f"dataset=logged dataset.size=100 compare.short_fit.model.steps=4 {LEARNERS}",
+    "galileo_slopes": f"dataset.size=100 only=[galileo,ipw] {LEARNERS} "
+    + " ".join(f"~tasks.gnfc_{e}_{p}" for e in (100, 20, 5) for p in (100, 20)),
+    "galileo_nonlinear": "data.size=100 only=[orthogonal] tasks.thornton.only=[no_weights] "
+    f"~tasks.doses_1 ~tasks.doses_2 {LEARNERS}",
+    "galileo_mujoco": "dataset.size=60 dataset.train_steps=160 dataset.test_size=20 "
+    "~tasks.half_cheetah ~tasks.walker +tasks.hopper.env.max_steps=5 only=[galileo,fqe] "
+    f"compare.fqe.steps=4 dataset.horizon=2 {LEARNERS}",
 }
 
 
 @pytest.mark.parametrize("name", SMALL)
-def test_the_experiments_draw_their_figures(tracewm, name):
+def test_the_experiments_draw_their_figures(tracewm, name, monkeypatch):
+    monkeypatch.setattr(loop, "BURSTS", 1)  # so that a short training has ten policies
     status, out, _ = tracewm(
         "train", f"experiment={name}", "seeds=2", *SMALL[name].split(), "out=r"
     )
     assert status == 0
     assert "95% interval over 2 seeds" in out
     assert Path(f"r/figures/{name}.png").stat().st_size > 10_000
-    assert cells("r/results.csv")[0][:2] == ["task", "algo"]
+    assert "algo" in cells("r/results.csv")[0][:2]
+
+
+def test_eval_scores_a_policy_inside_another_runs_model(tracewm):
+    def mean_return(*keys, file="eval.csv"):
+        assert tracewm("eval", "run=agent", "episodes=100", "greedy=true", *keys)[0] == 0
+        header, row = cells(f"agent/{file}")
+        return float(row[header.index("return")])
+
+    ball, small = (
+        ["env=ball", "env.max_steps=5"],
+        [*MODEL, "algo.model.hidden=[8]", "algo.model.steps=100"],
+    )
+    tracewm("train", "algo=stream_ac", *ball, "steps=5", "algo.hidden=[4]", "out=agent")
+    command = "train", "algo=galileo", "dataset=random", "dataset.size=2000", "steps=40"
+    tracewm(*command, *ball, *small, "out=model")
+    real, learned = mean_return(), mean_return("model=model", file="eval_in_model.csv")
+    assert learned == pytest.approx(real, rel=0.15)
+    assert learned != real
+
+    (events,) = {
+        p.parent for p in Path("model/tensorboard").rglob("events*") if "fig" not in str(p)
+    }
+    tags = EventAccumulator(str(events)).Reload().Tags()["scalars"]
+    assert {"galileo/d0_logged", "galileo/d1_generated", "galileo/weight_spread"} < set(tags)
+
+    tracewm(*FOCUS, "algo.graph=none", "algo.policy=none", *MODEL, "out=car")
+    for keys, words in {
+        "model=car": "its states are 6 numbers, and the policy's are 1",
+        "model=agent": "learns no model",
+        "model=nowhere": "model=nowhere: no checkpoint",
+        "model=model video=true": "no picture",
+        "model=model model_member=4": "model_member=4: expected 0 to 0",
+        "noise=false": "model=FOLDER",
+    }.items():
+        status, _, err = tracewm("eval", "run=agent", *keys.split())
+        assert (status, words in err) == (2, True), err
