@@ -49,11 +49,12 @@ class GALILEO(Supervised):
     entropy: Rate = 1.0
     gamma: Fraction = 0.9
     lam: Fraction = 0.95
-    kl: Rate = 1e-3
-    model_lr: Rate = 3e-4
+    kl: Rate = 0.1
+    model_lr: Rate = 1e-3
     discriminator_lr: Rate = 3e-3
     discriminator: tuple[Count, ...] = (32, 32)
     noise: Rate = 0.1
+    blur: Rate = 0.5
 
     def extends(self) -> int:
         return self.updates
@@ -101,9 +102,10 @@ class Adversarial(Learning):
             ]
         )
         self.adam = Adam(self.weights, self.d0.weights, self.d1.weights, self.critic.weights)
-        self.generated, self.weighting, self.entropy, self.beta, self.jitter = context.numbers(
-            keys, "generated", "weighting", "entropy", "beta", "noise"
+        self.generated, self.weighting, self.entropy, self.beta = context.numbers(
+            keys, "generated", "weighting", "entropy", "beta"
         )
+        self.jitter, self.blur = context.numbers(keys, "noise", "blur")
         self.gamma, self.lam, self.kl, self.model_lr, self.discriminator_lr = context.numbers(
             keys, "gamma", "lam", "kl", "model_lr", "discriminator_lr"
         )
@@ -181,11 +183,13 @@ class Adversarial(Learning):
         """Of D₀ and D₁, (P, E, B).
 
         D₀ sees s′ as the model's standardised residual, and adds to D₁'s logit. Neither changes
-        its optimum, and both leave it only the model's error to learn. Noise blurs that residual,
-        so that an error far below the target's spread does not decide everything.
+        its optimum, and both leave it only the model's error to learn. That residual gains
+        `noise`, so that errors far below the target's spread do not decide everything, and `blur`
+        times σ, so that neither does a shape that no Gaussian could take.
         """
-        jitter = _each(self.jitter)[..., None]
-        z = (miss + jitter * normal) * (log_variance.exp() + jitter.square()).rsqrt()
+        jitter, blur = (_each(x)[..., None].square() for x in (self.jitter, self.blur))
+        added = jitter + blur * (variance := log_variance.exp())
+        z = (miss + added.sqrt() * normal) * (variance + added).rsqrt()
         x = torch.cat([s.mT, a.mT, z.clamp(-6, 6).mT], 2).mT
         d1 = self.d1(x[..., : self.d1.inputs])[..., 0]
         return d1.detach() + self.d0(x)[..., 0], d1

@@ -15,7 +15,8 @@ from causalwm.learners.galileo import Sample
 from causalwm.models.dynamics import log_variance
 
 ROWS = 40_000
-KEYS = {"steps": 4, "hidden": [], "ensemble": 1, "elites": 1, "beta": 0, "noise": 0, "horizon": 1}
+KEYS = {"steps": 4, "hidden": [], "ensemble": 1, "elites": 1, "horizon": 1}
+KEYS |= {"beta": 0, "noise": 0, "blur": 0}
 TRUTH = Normal(0.0, 1.0)
 UNIT = 0.9328  # the raw output that gives σ = 1
 

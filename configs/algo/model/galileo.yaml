@@ -13,8 +13,9 @@ weighting: 1 # and of the discriminators' weights on logged rows
 entropy: 1 # H, a logged row's weight without them
 gamma: 0.9
 lam: 0.95
-kl: 0.001 # the trust region of a round
-model_lr: 0.0003
+kl: 0.1 # the trust region of a round
+model_lr: 0.001
 discriminator_lr: 0.003 # the critic's too
 discriminator: [32, 32]
-noise: 0.1 # on the next state that the discriminator sees
+noise: 0.1 # on the next state that the discriminator sees, in units of its spread
+blur: 0.5 # and in units of the model's deviation
