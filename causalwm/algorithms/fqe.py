@@ -34,8 +34,8 @@ class FQE(Recipe):
     steps: Count = 20_000
     hidden: tuple[Count, ...] = (64, 64)
     batch: Count = 128
-    lr: Rate = 1e-3
-    tau: Fraction = 0.1
+    lr: Rate = 2e-3
+    tau: Fraction = 0.25
 
     def resolve(self, job: Job) -> Job:
         if not isinstance(job.dataset, Shifted):

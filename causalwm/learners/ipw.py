@@ -23,7 +23,7 @@ from rltrace.core.updates import Updates
 
 class IPW(Supervised):
     floor: Rate = 0.05
-    ceiling: Rate = 20.0
+    ceiling: Rate = 1.0
 
     def stages(self, context: Context) -> Sequence[Updates]:
         cloning = Cloning(self, context)

@@ -13,12 +13,22 @@ algo:
   model:
     hidden: [64, 64]
     ensemble: 2
+    weight_decay: 5e-6
 compare:
   supervised: &two
     model: {elites: 2}
   ipw: *two
-  galileo: *two
-  no_weights: *two
+  galileo:
+    model: &tuned
+      elites: 2
+      model_lr: 0.002
+      weighting: 3
+      horizon: 40
+      rollouts: 64
+      gamma: 0.97
+      discriminator: [64, 64]
+  no_weights:
+    model: {<<: *tuned, weighting: 0}
   fqe:
     _target_: causalwm.algorithms.FQE
     steps: 20000

@@ -5,4 +5,4 @@ defaults:
 
 _target_: causalwm.learners.IPW
 floor: 0.05 # of a weight
-ceiling: 20
+ceiling: 1 # GALILEO's authors have 20
