@@ -1,8 +1,8 @@
-"""Time discovery, the model and soft actor-critic beside their peers, in one run on one core.
+"""Time discovery, the models and soft actor-critic beside their peers, in one run on one core.
 
 usage: python scripts/bench_offline.py [WORD]     only the cases whose name contains WORD
 
-Stable-Baselines3 and SBX are timed if they are installed: pip install sbx-rl.
+Stable-Baselines3, SBX and EconML are timed if they are installed: pip install sbx-rl econml.
 """
 
 import os
@@ -42,15 +42,19 @@ def transitions(overrides: str) -> tuple[np.ndarray, ...]:
     return data.states, data.actions, data.next_states
 
 
-def last_stage(overrides: str) -> float:
-    """Seconds in the last stage of a job, after compiling."""
+def stage_seconds(overrides: str) -> Iterator[float]:
+    """Seconds in each stage of a job, after compiling."""
     job = composed(["device=cpu", *overrides.split()])
     for stage in job.algo.build(job).stages:
         stage.prepare()
         seconds = 0.0
         while stage.progress() < stage.total:
             seconds += timed(stage.advance)
-    return seconds
+        yield seconds
+
+
+def last_stage(overrides: str) -> float:
+    return list(stage_seconds(overrides))[-1]
 
 
 def whole(overrides: str) -> float:
@@ -82,6 +86,34 @@ def model(width: int, steps: int) -> Iterator[Row]:
     theirs = timed(partial(baselines.ensemble, width, steps // 4)) * 4
     name = f"Model, 35 networks of 2×{width}, {steps:,} updates"
     yield name, "Eager batched PyTorch", theirs, last_stage(task), whole(task)
+
+
+def stages(overrides: str) -> float:
+    return sum(stage_seconds(overrides))
+
+
+def orthogonal(rows: int) -> Iterator[Row]:
+    """The peer has the same folds, networks, batches and, to a whole pass, updates."""
+    data = f"env=confounded dataset=logged dataset.size={rows} dataset.seed=7"
+    task, theirs = f"algo=galileo algo.model=orthogonal {data}", None
+    if find_spec("econml"):
+        from econml.dml import LinearDML
+        from sklearn.neural_network import MLPRegressor
+
+        passes = round(4000 * 128 / (0.8 * rows))
+        network = MLPRegressor(
+            hidden_layer_sizes=(32, 32), batch_size=128, max_iter=passes, n_iter_no_change=passes
+        )
+        s, a, after = transitions(data)
+        outcomes = np.column_stack([after[:, 0], -(s[:, 0] ** 2)])
+        peer = LinearDML(model_y=network, model_t=network, cv=5)
+        theirs = timed(partial(peer.fit, outcomes, a[:, 0], X=s))
+    yield f"Orthogonal learner, {rows:,} rows", "EconML", theirs, stages(task), whole(task)
+
+
+def galileo(task: str) -> Iterator[Row]:
+    task = f"algo=galileo {task}"
+    yield task, "The same code, eager", stages(f"{task} compile=false"), stages(task), whole(task)
 
 
 def peer_sac(module: str, width: int, steps: int) -> float:
@@ -123,6 +155,10 @@ CASES: dict[str, Callable[[], Iterator[Row]]] = {
     "discovery wide": partial(search, f"{SYSTEM} env.states=13 env.proxies=4 env.actions=8"),
     "model": partial(model, 32, 4000),
     "model wide": partial(model, 128, 2000),
+    "what-if orthogonal": partial(orthogonal, 10_000),
+    "what-if orthogonal large": partial(orthogonal, 200_000),
+    "what-if GALILEO": partial(galileo, "env=flip"),
+    "what-if GALILEO wide": partial(galileo, "env=car dataset=random seeds=3"),
     "SAC": partial(sac, 64, 30_000),
     "SAC wide": partial(sac, 256, 5000),
     "FOCUS": pipeline,

@@ -75,7 +75,7 @@ def _unknown_key(key: str, cause: ConfigAttributeError | ConfigKeyError) -> str:
     if key == "env.id":
         return "env.id: this env takes no id. Add env=gym, env=dmc or env=minatar."
     if key.startswith("dataset.") and cause.key == "dataset":
-        return f"{key}: choose a data set first, such as dataset=random or dataset=file."
+        return f"{key}: choose a data set first, such as dataset=file, random or logged."
     parent = cause.parent_node
     prefix = (cause.full_key or "").removesuffix(str(cause.key))
     names = [name for name in parent if name not in ("_target_", "hydra")] if parent else []

@@ -63,7 +63,7 @@ class Worst(Fitting):
 
     def loss(self, bits: Tensor) -> list[Tensor]:
         """Half a batch from each candidate, to keep every one's error up to date."""
-        index = self.resampled(bits, self.sources[0].train)
+        index = self.resampled(bits, self.sources[0].train_size)
         index = index[..., : max(1, index.shape[2] // 2)]
         parts = zip(*(source.take(index) for source in self.sources), strict=True)
         plain, weighted = (
@@ -80,7 +80,7 @@ class Worst(Fitting):
         return torch.stack([self.error_on(x.held_out()) for x in self.sources]).amax(0)
 
     def solve(self) -> None:
-        ridge.solve(self.model.networks, [0], self.sources[0].train, self.chunk)
+        ridge.solve(self.model.networks, [0], self.sources[0].train_size, self.chunk)
 
     def chunk(self, index: Tensor) -> Tensor:
         shares = self.chosen / self.chosen.amax(1, keepdim=True)

@@ -42,7 +42,7 @@ class Cloning(Updates):
         self.noise = population.noise("behaviour.rows", keys.batch)
 
     def update(self) -> list[Tensor]:
-        rows = self.data.take(self.noise.bits(self.count)[:, None] % self.data.train)
+        rows = self.data.take(self.noise.bits(self.count)[:, None] % self.data.train_size)
         loss = (self.network(rows.s) - rows.a).square().mean((1, 2, 3))
         size = self.network.weights.square().sum((1, 2))
         self.adam.descend(loss + DECAY * size, [LR * cosine(self.count, self.length)])
@@ -51,7 +51,7 @@ class Cloning(Updates):
     def end_round(self, done: int) -> Metrics:
         if done == self.total:
             outputs = list(range(self.std.shape[-1]))
-            residual = ridge.solve(self.network, outputs, self.data.train, self._moments)
+            residual = ridge.solve(self.network, outputs, self.data.train_size, self._moments)
             self.std.copy_(residual.sqrt().clamp(min=LEAST)[:, None])
         return {}
 

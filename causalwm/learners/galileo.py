@@ -129,21 +129,16 @@ class Adversarial(Learning):
         (s, a, y, mean, log_variance), next_s, goes_on = self.rollouts(done // self.every)
         d0, d1 = self.logits(s, a, y - mean, log_variance, 0)
         value, next_value = (self.critic(x)[..., 0] for x in (s, next_s))
-        by_lane = (
+        rewards, discounts, values = (
             x.unflatten(2, (2, self.keys.horizon, -1)).mT  # (P, E, 2, L, T)
             for x in (F.logsigmoid(d0) - F.logsigmoid(d1), goes_on * _each(self.gamma), next_value)
         )
-        returns = lambda_returns(*by_lane, self.lam.view(-1, 1, 1, 1, 1)).mT.flatten(3)
+        returns = lambda_returns(rewards, discounts, values, self.lam.view(-1, 1, 1, 1, 1))
+        returns = returns.mT.flatten(3)
         advantage = returns - value.view_as(returns)
         advantage = advantage - advantage.mean(3, keepdim=True)
-        columns = (
-            s,
-            a,
-            y,
-            mean,
-            log_variance,
-            *(x.flatten(2)[..., None] for x in (advantage, returns)),
-        )
+        scalars = (x.flatten(2)[..., None] for x in (advantage, returns))
+        columns = s, a, y, mean, log_variance, *scalars
         self.sample.copy_(torch.cat([x.mT for x in columns], 2).view_as(self.sample))
 
     def rollouts(self, round_: int) -> tuple[list[Tensor], Tensor, Tensor]:
@@ -159,7 +154,9 @@ class Adversarial(Learning):
         for t in range(self.keys.horizon):
             counter = self.count.new_full(shape[:1], round_ * self.keys.horizon + t)
             fresh = index < 0
-            index = torch.where(fresh, self.starts.bits(counter).view(shape) % data.train, index)
+            index = torch.where(
+                fresh, self.starts.bits(counter).view(shape) % data.train_size, index
+            )
             rows = data.take(index)
             s = torch.where(fresh[..., None], rows.s, next_s)
             for_a, for_y = self.draws.uniform(counter).view(*shape, -1).split(self.widths[1:3], -1)

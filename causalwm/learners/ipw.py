@@ -37,7 +37,7 @@ class Weighting(Fitting):
         super().__init__(keys, context, keys.model(context))
         self.density = cloning.density
         self.floor, self.ceiling = context.numbers(keys, "floor", "ceiling")
-        self.weights = nn.Buffer(context.population.zeros(self.data.train))
+        self.weights = nn.Buffer(context.population.zeros(self.data.train_size))
 
     def begin_round(self, done: int) -> None:
         super().begin_round(done)
@@ -45,14 +45,14 @@ class Weighting(Fitting):
             return
         a = self.data.typical.a
         unit, limits = 1.2 * (a.amax(0) - a.amin(0)), (self.floor, self.ceiling)
-        for index in ridge.chunks(self.data.train, 64 * len(self.count), self.data.device):
+        for index in ridge.chunks(self.data.train_size, 64 * len(self.count), self.data.device):
             rows = self.data.take(index[None, None])
             inverse = 1 / (self.density(rows.s, rows.a, unit)[:, 0] + 0.001)
             self.weights[:, index] = inverse.clamp(*(x[:, None, None] for x in limits)).mean(-1)
-        self.weights /= self.weights.mean(1, keepdim=True)
+        self.weights.div_(self.weights.mean(1, keepdim=True))
 
     def loss(self, bits: Tensor) -> list[Tensor]:
-        index = self.resampled(bits, self.data.train)
+        index = self.resampled(bits, self.data.train_size)
         plain, weighted = self.terms(self.data.take(index))
         weight = torch.gather(self.weights, 1, index.flatten(1)).view_as(index)
         loss = (weight[..., None] * weighted).mean(2).sum((1, 2))

@@ -82,7 +82,10 @@ class CrossFitting(Fitting):
 
     def loss(self, bits: Tensor) -> list[Tensor]:
         folds = self.model.ensemble
-        own, rounds = torch.arange(folds, device=bits.device)[:, None], self.data.train // folds
+        own, rounds = (
+            torch.arange(folds, device=bits.device)[:, None],
+            self.data.train_size // folds,
+        )
         index = bits % rounds * folds + (own + 1 + bits // rounds % (folds - 1)) % folds
         miss, spread, actions = map(self.model.by_row, self._misses(self.data.take(index)))
         plain, weighted = gaussian_loss(miss, spread, self.beta)
@@ -96,7 +99,7 @@ class CrossFitting(Fitting):
         return (miss.square().mean(2) + TINY) * (actions.mean(2) + TINY)
 
     def conclude(self) -> None:
-        model, train = self.model, self.data.train
+        model, train = self.model, self.data.train_size
         ridge.solve(model.networks, list(range(2, 2 + model.width)), train, self._usual)
         before = self._solve_baseline()
         i, j = (model.groups >= 0).nonzero().T
@@ -109,7 +112,7 @@ class CrossFitting(Fitting):
         """Set b and κ. Returns the mean squared residuals, (P, K)."""
         model, (weight, bias) = self.model, self.model.networks.last_layer()
         groups = torch.cat([ridge.penalised(model.networks), model.groups[0, :1]])
-        sums = ridge.total(self._baseline, self.data.train, len(groups), model.centring)
+        sums = ridge.total(self._baseline, self.data.train_size, len(groups), model.centring)
         w, residual = (x[:, :, 0].to(bias) for x in ridge.ridge(sums, groups))
         bias[:, :, 0], weight[:, :, 0], model.centring[:] = w[..., 0], w[..., 1:-1], -w[..., -1]
         return residual

@@ -76,7 +76,7 @@ class Fitting(Learning):
         self.lowest = nn.Buffer(population.zeros(self.best.shape[1]) + torch.inf)
         self.noise = population.noise("model.rows", (keys.ensemble + 1) * keys.batch)
         self.bootstrap = population.noise("model.bootstrap", keys.ensemble)
-        ended = self.data.typical.terminated[: self.data.train]
+        ended = self.data.typical.terminated[: self.data.train_size]
         self.by_ending = ended.int().argsort(stable=True)  # the rows that go on, then the others
         kinds = [(0, int((~ended).sum())), (int((~ended).sum()), int(ended.sum()))]
         kinds = [kind for kind in kinds if kind[1]] * keys.batch
@@ -111,7 +111,7 @@ class Fitting(Learning):
 
     def loss(self, bits: Tensor) -> list[Tensor]:
         """What is minimised, and then the values to watch; each (P,)."""
-        plain, weighted = self.terms(self.data.take(self.resampled(bits, self.data.train)))
+        plain, weighted = self.terms(self.data.take(self.resampled(bits, self.data.train_size)))
         return [weighted.mean(2).sum((1, 2)), plain.mean((1, 2, 3))]
 
     def held_out_error(self) -> Tensor:
@@ -142,7 +142,7 @@ class Fitting(Learning):
             self.solve()
 
     def solve(self) -> None:
-        ridge.solve(self.model.networks, [0], self.data.train, self.chunk)
+        ridge.solve(self.model.networks, [0], self.data.train_size, self.chunk)
 
     def chunk(self, index: Tensor) -> Tensor:
         """The `moments` of the rows at `index`, (B,)."""

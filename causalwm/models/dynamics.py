@@ -74,7 +74,7 @@ class MaskedDynamics(nn.Module):
         self.least, most = torch.cat([s, a], 1).aminmax(dim=0)
         self.span = torch.where(most > self.least, most - self.least, 1)
         self.span[self.states :] *= 1.2 if minmax else 1
-        ended = terminated[: data.train].double().mean()
+        ended = terminated[: data.train_size].double().mean()
         self.log_odds = ended.logit().item()
 
     def ends(self, inputs: int) -> tuple[int, int]:
@@ -95,7 +95,7 @@ class MaskedDynamics(nn.Module):
         column = torch.arange(inputs, device=masks.device).clamp(max=masks.shape[1] - 1)  # one-hot
         self.mask.fill_(True)[:, :-1] = masks[:, column].mT[:, moving]
         self.skips[:, :-1] = masks.diagonal(0, 1, 2)[:, moving] & (not self.minmax)
-        s, _, r, next_s, _ = (x[: self.data.train] for x in self.data.typical)
+        s, _, r, next_s, _ = (x[: self.data.train_size] for x in self.data.typical)
         absolute, change = (
             torch.stack(self._units(torch.cat([x[:, moving], r[:, None]], 1)))[:, None]
             for x in (next_s, next_s - s)

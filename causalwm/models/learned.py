@@ -47,8 +47,8 @@ class LearnedBatch(Batch):
         return self.starts[self.firsts.bits(step)[:, 0] % len(self.starts)]
 
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        model, data, action = self.env.model, self.env.model.data, self.action
-        action = action.clamp(*self.bounds) if action.is_floating_point() else action[:, None]
+        model, data, sent = self.env.model, self.env.model.data, self.action
+        action = sent.clamp(*self.bounds) if sent.is_floating_point() else sent[:, None]
         s, a = data.states(self.obs[None]), data.actions(action[None])
         step = model.step(
             s, a, self.draws.uniform(self.steps)[None].to(s) if self.env.noise else None

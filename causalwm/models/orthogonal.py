@@ -51,8 +51,9 @@ class OrthogonalDynamics(MaskedDynamics):
         curves: int,
     ) -> None:
         actions, continuous = data.typical.a.shape[1], isinstance(data.action_space, Box)
+        graded = actions * continuous
         self.orders = torch.arange(1, 1 + curves * continuous, device=data.device)[:, None, None]
-        self.pairs = torch.triu_indices(*[actions * continuous] * 2, 1, device=data.device)
+        self.pairs = torch.triu_indices(graded, graded, 1, device=data.device)
         self.width = width = actions * (1 + len(self.orders)) + self.pairs.shape[1]  # of φ
         super().__init__(population, data, folds, folds, hidden, sines, linear=True)
         kinds = [0] + [1] * (hidden[-1] if hidden else 0) + [2] * self.states

@@ -19,7 +19,7 @@ HELD_OUT = 1000  # rows at most, and at most a fifth
 class Scaled(nn.Module):
     """States are standardised, rewards divided by their root mean square, and actions mapped to
     [−1, 1] or one-hot. A constant becomes 0. Each member has `size` shuffled rows: the first
-    `train` are for learning, and the rest are held out.
+    `train_size` are for learning, and the rest are held out.
 
     Members share `data`, unless each seed has a log of its `own`. Then `data` only sets the units.
     """
@@ -39,7 +39,7 @@ class Scaled(nn.Module):
 
         self.typical = self.rows(data, _order(len(data)))  # for ranges, means and deviations
         self.size = len(own[0] if own else data)
-        self.train = self.size - min(HELD_OUT, max(1, self.size // 5))
+        self.train_size = self.size - min(HELD_OUT, max(1, self.size // 5))
         order = _order(self.size)
         parts = [self.rows(log, order) for log in own] or [self.typical]
         self.all = Rows(*map(torch.cat, zip(*parts, strict=True))) if own else self.typical
@@ -54,7 +54,7 @@ class Scaled(nn.Module):
 
     def held_out(self) -> Rows:
         """(P, B, ...)."""
-        return self.take(torch.arange(self.train, self.size, device=self.device)[None])
+        return self.take(torch.arange(self.train_size, self.size, device=self.device)[None])
 
     def following(self, index: Tensor) -> Tensor:
         """The rows that come next in their episodes; −1 if there is none to learn from."""
@@ -85,7 +85,7 @@ class Scaled(nn.Module):
 
     def _successors(self, log: Log, order: np.ndarray) -> Tensor:
         after = np.where(log.ends(), self.size, np.roll(order.argsort(), -1))[order]
-        return torch.as_tensor(np.where(after < self.train, after, -1), device=self.device)
+        return torch.as_tensor(np.where(after < self.train_size, after, -1), device=self.device)
 
     def _exact(self, x: np.ndarray | Tensor) -> Tensor:
         return torch.as_tensor(x, dtype=torch.float64, device=self.device)

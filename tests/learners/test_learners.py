@@ -68,7 +68,7 @@ def test_each_learner_obeys_a_mask_and_serves_a_policy(name):
 def test_inverse_propensities_flatten_the_logged_actions():
     algo = Offline(graph=Dense(), model=IPW(**SIZES, elites=2, floor=0, ceiling=20), policy=None)
     stage = run(algo, Ball(exploration=0.5), dataset=Logged(size=5000)).stages[-1]
-    rows = stage.data.take(torch.arange(stage.data.train)[None])
+    rows = stage.data.take(torch.arange(stage.data.train_size)[None])
     y, a = (
         stage.data.restored(torch.cat([rows.s, rows.s], -1))[0, :, 0],
         1.5 + 5.5 * rows.a[0, :, 0],
