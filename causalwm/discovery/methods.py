@@ -32,6 +32,7 @@ class Sample(NamedTuple):
     x: Tensor  # (n, D)
     y: Tensor  # (n, T)
     before: Tensor  # each target's value a step earlier
+    states: int  # how many of the inputs; the others are actions
 
 
 class Slot(Settings):
@@ -92,14 +93,20 @@ class Independence(Method):
 
 class Refined(Independence):
     """The tests on `test_rows` rows, then a search that learns from half of `rows` and is scored
-    on the rest. A parent must lower the held-out squared error by about the share `cost`."""
+    on the rest. A parent must lower the held-out squared error by about the share `cost`.
+
+    An action that the state all but determines lowers that error little, whatever its effect. So it
+    keeps its edges to every variable that changes, and so do the states that steer it.
+    """
 
     rows: Rows = 5000
     test_rows: TestRows = 1000
     cost: Annotated[Size, Field(gt=0)] = 0.03
 
     def find(self, sample: Sample, chance: np.random.Generator) -> Graph:
-        tested = super().find(Sample(*(x[: self.test_rows] for x in sample)), chance)
+        n = self.test_rows
+        fewer = Sample(sample.x[:n], sample.y[:n], sample.before[:n], sample.states)
+        tested = super().find(fewer, chance)
         x, mask, ties = standardised(sample.x), torch.zeros_like(tested.mask), list[Tie]()
         cost = self.cost + 20 / len(x)  # few rows give noisy errors
         for j, (y, before) in enumerate(zip(sample.y.T, sample.before.T, strict=True)):
@@ -108,6 +115,10 @@ class Refined(Independence):
             parents = search.run(set(tested.mask[:, j].nonzero()[:, 0].tolist()))
             mask[list(parents.best), j] = True
             ties += [Tie(j, other) for other in parents.ties]
+        for i in range(sample.states, x.shape[1]) if sample.states else ():
+            search = Search(Regression(x[:, : sample.states], x[:, i], len(x) // 2, chance), cost)
+            for kept in (i, *steering) if (steering := search.steering()) else ():
+                mask[kept] |= (sample.y != sample.before).any(0)
         return Graph(mask, tested.p_values, tuple(ties))
 
 
@@ -159,7 +170,8 @@ def discover(
 
     first = {i: inputs[k] for i, k in zip(inputs, originals(x[:, inputs]), strict=True)}
     inputs = [i for i in inputs if first[i] == i]
-    found = method.find(Sample(x[:, inputs], y[:, targets], x[:, targets]), chance)
+    sample = Sample(x[:, inputs], y[:, targets], x[:, targets], sum(i < s.shape[1] for i in inputs))
+    found = method.find(sample, chance)
     cells, p_values = np.ix_(inputs, targets), None
     mask[cells] = found.mask.cpu()
     if found.p_values is not None:

@@ -18,6 +18,7 @@ LONG, SHORT = 60, 20  # evaluations of the evidence: from afar, and after one in
 NEAR = 0.5  # a gap in the error that a poor optimum could explain
 TRIMS = 4  # rounds of leaving out outliers
 EXACT = math.log(1e-3**2)  # below this, errors measure the regression and not the inputs
+STEERED = math.log(0.1 * 2 / math.pi)  # a tenth of a Gaussian's variance
 
 
 class Parents(NamedTuple):
@@ -52,6 +53,12 @@ class Search:
         ties = {r.inputs for r in rivals if r.error < level and set(r.inputs) - set(best.inputs)}
         hidden = self.hidden(best, full)
         return Parents(_joined(best.inputs, hidden), sorted(_joined(t, hidden) for t in ties))
+
+    def steering(self) -> tuple[int, ...]:
+        """The parents of a standardised target, if they leave little of it unexplained."""
+        with threadpool_limits(1, "blas"):
+            full = self.fit(self.everything, None, LONG)
+            return self.prune(full).inputs if full.error < STEERED else ()
 
     def hidden(self, best: Fit, full: Fit) -> set[int]:
         """Weak parents, whose effect was lost among a few large errors such as collisions."""

@@ -108,3 +108,12 @@ def test_the_oracle_adds_its_share_of_false_edges():
     masks = [Oracle(extra=extra).graph(truth, 0).mask for extra in (0, 0.31, 1)]
     assert [int(mask.sum()) for mask in masks] == [13, 22, 42]
     assert masks[1][truth].all()
+
+
+@pytest.mark.parametrize(("exploration", "kept"), [(0.05, True), (3, False)])
+def test_an_action_that_the_state_steers_keeps_its_edges(exploration, kept):
+    s, noise = randn(0, 800, 3), randn(1, 800, 3)
+    a = (2 * s[:, 1]).sin() + exploration * noise[:, 2]  # with no effect
+    after = torch.cat([s[:, :2] + 0.3 * noise[:, :2], s[:, 2:]], 1)
+    expected = [[1, 0, 0], [kept, 1, 0], [0, 0, 1], [kept, kept, 0]]
+    assert discover(s, a, after, QUICK).mask.tolist() == expected
