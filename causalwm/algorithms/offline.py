@@ -43,7 +43,7 @@ class Offline(Recipe):
     """
 
     graph: InstanceOf[Slot]
-    model: InstanceOf[Learner] | None = learners.Auto()
+    model: InstanceOf[Learner] | None = learners.Supervised()
     policy: InstanceOf[mopo.MOPO] | None = mopo.MOPO()
 
     def resolve(self, job: Job) -> Job:

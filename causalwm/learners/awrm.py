@@ -34,13 +34,13 @@ class AWRMOracle(Supervised):
     offsets: Annotated[tuple[float, ...], Field(min_length=1)] = (-1.0, -0.5, 0.0, 0.5, 1.0)
     size: Annotated[Count, Field(ge=2)] = 10_000
 
-    def resolve(self, job: Job, rows: int) -> "AWRMOracle":
+    def resolve(self, job: Job, rows: int) -> Supervised:
         if not isinstance(job.env, Task):
             raise UserError(
                 "algo.model=awrm_oracle: it needs an env with a logging policy to vary, "
                 "such as env=ball."
             )
-        return self
+        return super().resolve(job, rows)
 
     def stages(self, context: Context) -> Sequence[Updates]:
         return [Worst(self, context)]

@@ -21,11 +21,12 @@ from pydantic import model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from causalwm.data import Random, Replay
 from causalwm.learners.base import Context, Learner, Learning, cosine, gaussian_loss
 from causalwm.models import MaskedDynamics, ridge
 from causalwm.policies.sac import Rows
 from rltrace.core.errors import UserError
-from rltrace.core.job import Metrics
+from rltrace.core.job import Job, Metrics
 from rltrace.core.settings import Count
 from rltrace.core.updates import Updates
 from rltrace.nn import Adam
@@ -33,8 +34,12 @@ from rltrace.nn import Adam
 POINTS = 20  # looks at the held-out rows
 
 
-class Ensemble(Learner):
+class Supervised(Learner):
+    """By default it solves, except on our own agents' data, which explore widely."""
+
     elites: Count = 3
+    solve: bool | None = None
+    scaling: Literal["standard", "minmax"] = "standard"
 
     @model_validator(mode="after")
     def _enough_networks(self) -> Self:
@@ -42,14 +47,13 @@ class Ensemble(Learner):
             raise UserError(f"algo.model.elites={self.elites}: the ensemble has {self.ensemble}.")
         return self
 
-
-class Supervised(Ensemble):
-    solve: bool = True
-    scaling: Literal["standard", "minmax"] = "standard"
+    def resolve(self, job: Job, rows: int) -> "Supervised":
+        usual = not isinstance(job.dataset, Random | Replay)
+        return self.model_copy(update={"solve": usual}) if self.solve is None else self
 
     def model(self, context: Context) -> MaskedDynamics:
         sizes = self.ensemble, self.elites, self.hidden, self.sines
-        options = self.solve, self.scaling == "minmax"
+        options = bool(self.solve), self.scaling == "minmax"
         return MaskedDynamics(context.population, context.data, *sizes, *options)
 
     def stages(self, context: Context) -> Sequence[Updates]:

@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - graph: refined
-  - model: auto
+  - model: supervised
   - policy: mopo
 
 _target_: causalwm.algorithms.FOCUS

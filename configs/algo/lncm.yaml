@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - graph: lncm
-  - model: auto
+  - model: supervised
   - policy: mopo
 
 _target_: causalwm.algorithms.LNCM

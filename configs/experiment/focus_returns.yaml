@@ -1,7 +1,7 @@
 # @package _global_
 # FOCUS's return table: two environments, three data sets, three methods
 defaults:
-  - /algo/model@algo.model: auto
+  - /algo/model@algo.model: supervised
   - /algo/policy@algo.policy: mopo
   - /algo/graph@compare.focus.graph: refined
   - /algo/graph@compare.mopo.graph: none

@@ -1,7 +1,7 @@
 # @package _global_
 # FOCUS's Theorem 2: model errors against the relatedness, number and density of spurious variables
 defaults:
-  - /algo/model@algo.model: auto
+  - /algo/model@algo.model: supervised
   - /algo/graph@compare.focus.graph: refined
   - /algo/graph@compare.dense.graph: none
   - /algo/graph@compare.oracle.graph: oracle

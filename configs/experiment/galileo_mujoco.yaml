@@ -16,11 +16,12 @@ algo:
     weight_decay: 5e-6
 compare:
   supervised: &two
-    model: {elites: 2}
+    model: {elites: 2, solve: true}
   ipw: *two
   galileo:
     model: &tuned
       elites: 2
+      solve: true
       model_lr: 0.002
       weighting: 3
       horizon: 40

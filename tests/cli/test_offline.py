@@ -127,7 +127,14 @@ def test_eval_scores_a_policy_inside_another_runs_model(tracewm):
         [*MODEL, "algo.model.hidden=[8]", "algo.model.steps=100"],
     )
     tracewm("train", "algo=stream_ac", *ball, "steps=5", "algo.hidden=[4]", "out=agent")
-    command = "train", "algo=galileo", "dataset=random", "dataset.size=2000", "steps=40"
+    command = (
+        "train",
+        "algo=galileo",
+        "dataset=random",
+        "dataset.size=2000",
+        "steps=40",
+        "algo.model.solve=true",
+    )
     tracewm(*command, *ball, *small, "out=model")
     real, learned = mean_return(), mean_return("model=model", file="eval_in_model.csv")
     assert learned == pytest.approx(real, rel=0.15)

@@ -15,7 +15,7 @@ from causalwm.learners import Supervised
 from rltrace.core.population import Population
 from rltrace.online import loop
 
-LINEAR = GALILEO(model=Supervised(steps=100, hidden=[], ensemble=1, elites=1))
+LINEAR = GALILEO(model=Supervised(steps=100, hidden=[], ensemble=1, elites=1, solve=True))
 
 
 def test_effects_of_a_model_with_a_known_error():

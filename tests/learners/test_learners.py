@@ -1,15 +1,13 @@
-import numpy as np
 import pytest
 import torch
 from helpers import build, randn, run
 
 from causalwm.algorithms import FOCUS, Offline
-from causalwm.data import Dataset, File, Logged, Random
-from causalwm.discovery import Dense, Oracle
-from causalwm.envs import Allowance, Ball, Car, Confounded, Doses, Flip
+from causalwm.data import Dataset, File, Logged
+from causalwm.discovery import Dense, Oracle, Refined
+from causalwm.envs import Allowance, Ball, Confounded, Doses, Flip
 from causalwm.learners import GALILEO, IPW, AWRMOracle, Orthogonal, Supervised
 from causalwm.policies.mopo import MOPO
-from rltrace.core.job import Job
 
 SIZES = {"steps": 100, "hidden": [8], "ensemble": 2}
 LEARNERS = {
@@ -89,19 +87,11 @@ def test_the_oracle_trains_on_its_worst_data_set():
     assert far > 25  # and not a quarter
 
 
-def test_the_default_follows_the_log(tmp_path):
-    def chosen(dataset, env=None):
-        return Job(algo=FOCUS(), env=env, dataset=dataset).resolve().algo.model
-
-    def log(gain, width):
-        s, noise = randn(0, 300, width), randn(1, 300)
-        path = tmp_path / f"{gain}_{width}.npz"
-        Dataset(1e4 * s, gain * s[:, 0] + noise, noise, s, *np.zeros((2, 300))).save(path)
-        return File(path=str(path))
-
-    assert chosen(log(3, 2)) == Orthogonal()
-    assert chosen(log(0, 2)) == chosen(log(3, 30)) == Supervised()
-    assert chosen(Random(size=50), Car()) == Supervised(solve=False)
+def test_the_default_pipeline_gets_the_sign_from_a_users_file(tmp_path):
+    Dataset.of(Flip(exploration=0.1).log("file", 0, 20_000)).save(tmp_path / "log.npz")
+    algo = FOCUS(graph=Refined(rows=500, test_rows=100), model=LEARNERS["supervised"], policy=None)
+    found = run(algo, Flip(), dataset=File(path=str(tmp_path / "log.npz"))).results()
+    assert found["action_slope"] == pytest.approx(-1, abs=0.4)
 
 
 def test_each_seed_has_its_own_log_and_its_solo_result():

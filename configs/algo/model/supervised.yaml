@@ -5,5 +5,5 @@ defaults:
 
 _target_: causalwm.learners.Supervised
 elites: 3
-solve: true # add a linear path, and solve the last layer exactly
+solve: null # a linear path and an exact last layer: true, except on our own agents' data
 scaling: standard # or minmax, with absolute targets
