@@ -96,6 +96,8 @@ class Effects:
         change = f"change of {spec.action_names[0]} from the logged one"
         left.set(xlabel=change, ylabel=f"mean {outcome}")
         right.set(xlabel=change, ylabel="root mean square error", yscale="log")
+        for axes in (left, right):
+            axes.set_xticks(self.changes[::5])
         return titled(figure, left, groups[0][1])
 
 

@@ -1,5 +1,7 @@
 """The figures and tables of experiments that run several methods on several tasks."""
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from itertools import product
 
@@ -47,24 +49,25 @@ class Table(Drawing):
         return "\n".join([*lines, _note(runs) + "."])
 
     def draw(self, runs: Mapping[str, Run]) -> Figure:
-        tasks, algos = (distinct(runs, key) for key in ("task", "algo"))
-        size = 1.2 + 2.2 * len(tasks), len(self.metrics) * (1 + 0.25 * len(algos)) + 0.6
+        algos, panels = distinct(runs, "algo"), defaultdict(list)
+        for metric, (name, run) in product(self.metrics, runs.items()):
+            if metric in run.results.metrics:
+                panels[metric, parts(name)["task"]].append((algos.index(parts(name)["algo"]), run))
+        columns = max(Counter(metric for metric, _ in panels).values())
+        rows = math.ceil(len(panels) / columns)
+        size = 1.2 + 2.2 * columns, rows * (1 + 0.25 * len(algos)) + 0.6
         figure = Figure(size, layout="constrained")
-        grid = figure.subplots(len(self.metrics), len(tasks), sharey=True, squeeze=False)
-        for axes, (metric, task) in zip(grid.flat, product(self.metrics, tasks), strict=True):
-            for i, algo in enumerate(algos):
-                if (run := runs.get(f"{task}/{algo}")) and metric in run.results.metrics:
-                    mean, half = interval(run, metric)
-                    axes.barh(i, mean, xerr=half, color=f"C{i}", alpha=0.6)
-                    axes.plot(run.results.metrics[metric], [i] * run.job.seeds, "k.", ms=4)
+        for place, ((metric, task), bars) in enumerate(panels.items()):
+            axes = figure.add_subplot(rows, columns, place + 1)
+            for i, run in bars:
+                mean, half = interval(run, metric)
+                axes.barh(i, mean, xerr=half, color=f"C{i}", alpha=0.6)
+                axes.plot(run.results.metrics[metric], [i] * run.job.seeds, "k.", ms=4)
             axes.set_yticks(range(len(algos)), algos)
+            axes.tick_params(labelleft=place % columns == 0)
             axes.set(ylim=(len(algos) - 0.5, -0.5), xlabel=metric)
             axes.set_title(task, fontsize="medium")
-            axes.set_visible(axes.has_data())
             axes.spines[["top", "right"]].set_visible(False)
-        for row in grid:
-            for first in [axes for axes in row if axes.has_data()][:1]:
-                first.tick_params(labelleft=True)
         figure.suptitle(_note(runs) + "; dots are seeds", fontsize="medium")
         return figure
 

@@ -39,7 +39,7 @@ def learning_curves(results: Results, stage: Stage) -> Figure:
     """The headline metric along a stage, for the best settings."""
     figure, (axes,) = panels(1)
     population, (positions, curves) = results.population, stage.curves()
-    name = results.headline if results.headline in curves else next(iter(curves))
+    name = next(x for x in (results.headline, results.ranked_by, *curves) if x and x in curves)
     mean, std, count = over_seeds(curves[name], population)
     error, measured = std / count.clip(1) ** 0.5, count.any(0)
     for i in sorted(results.ranking()[:MAX_LINES]):
