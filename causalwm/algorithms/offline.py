@@ -171,7 +171,10 @@ class Pipeline(nn.Module):
     def player(self) -> Player:
         """The policies, in the data's units."""
         if "policy" not in self.learning:
-            raise UserError("run: it has no policy, since algo.policy was none.")
+            raise UserError(
+                "run: it has no policy, since algo.policy was none. "
+                "tracewm eval takes such a run as its model=FOLDER."
+            )
         if not self.stages[-1].progress():
             raise UserError("run: its policy has not begun to learn. Resume it first.")
         return Player(self.population, self.stages[-1].sac.actor, self.model.data.states)

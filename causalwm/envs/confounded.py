@@ -1,18 +1,15 @@
 """Nonlinear tasks of our own, whose logging policies react to the state."""
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from pydantic import Field
 from torch import Tensor
 
-from causalwm.envs.task import Task, never
+from causalwm.envs.task import Spread, Task, never
 from rltrace.core.settings import Count
 from rltrace.envs.base import Spec
-
-Spread = Annotated[float, Field(gt=0, le=1)]
 
 
 class Confounded(Task):

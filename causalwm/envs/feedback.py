@@ -4,20 +4,18 @@ The policy acts most where the outcome is lowest, so in the log a larger action 
 outcome. Only its exploration shows the action's own effect, to within 2/√(N·Var(a | s)).
 """
 
-from typing import Annotated, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from pydantic import Field
 from torch import Tensor
 
-from causalwm.envs.task import Task, never
+from causalwm.envs.task import Spread, Task, never
 from rltrace.core.settings import Count
 from rltrace.envs.base import Spec
 
 TARGET, GAIN, NOISE = 62.5, 1 / 15, 2.0
-Spread = Annotated[float, Field(gt=0, le=1)]
 
 
 class Feedback(Task):

@@ -2,16 +2,19 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
 from gymnasium.spaces import Box
+from pydantic import Field
 from torch import Tensor
 
 from rltrace.core.population import Population
 from rltrace.envs.logged import Log
 from rltrace.envs.tensor import TensorEnvironment
 from rltrace.online.recording import as_log
+
+Spread = Annotated[float, Field(gt=0, le=1)]  # of a logging policy's exploration
 
 
 class Task(TensorEnvironment):

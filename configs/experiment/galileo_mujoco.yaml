@@ -7,7 +7,7 @@ defaults:
   - override /dataset: shifted
   - _self_
 
-seeds: 3
+seeds: 5
 only: [supervised, galileo, no_weights, fqe]
 algo:
   model:
