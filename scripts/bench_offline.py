@@ -108,12 +108,15 @@ def orthogonal(rows: int) -> Iterator[Row]:
         outcomes = np.column_stack([after[:, 0], -(s[:, 0] ** 2)])
         peer = LinearDML(model_y=network, model_t=network, cv=5)
         theirs = timed(partial(peer.fit, outcomes, a[:, 0], X=s))
-    yield f"Orthogonal learner, {rows:,} rows", "EconML", theirs, stages(task), whole(task)
+    for key in ("compile=auto", "compile=true"):
+        ours = stages(f"{task} {key}"), whole(f"{task} {key}")
+        yield f"Orthogonal learner, {rows:,} rows, {key}", "EconML", theirs, *ours
 
 
 def galileo(task: str) -> Iterator[Row]:
     task = f"algo=galileo {task}"
-    yield task, "The same code, eager", stages(f"{task} compile=false"), stages(task), whole(task)
+    eager, task = stages(f"{task} compile=false"), f"{task} compile=true"
+    yield task, "The same code, eager", eager, stages(task), whole(task)
 
 
 def peer_sac(module: str, width: int, steps: int) -> float:
