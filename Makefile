@@ -16,7 +16,7 @@ demo: $(INSTALLED)
 	@echo "Both runs' curves:  $(BIN)/tensorboard --logdir runs/demo"
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --maxprocesses 8
+	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -2,6 +2,7 @@
 provided that it can act in one of `TASKS`."""
 
 import multiprocessing
+import os
 import random
 import signal
 from functools import reduce
@@ -11,11 +12,12 @@ import pytest
 import torch
 from helpers import DEVICES, ROUND, finish, train_until_killed
 from hydra import compose, initialize_config_module
+from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from causalwm.cli.list import options
-from rltrace.core import runner
+from rltrace.core import accelerate, figures, runner
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job
 from rltrace.core.settings import from_target
@@ -71,6 +73,8 @@ SMALL = {  # for each config that has the key
     "algo.policy.eval_rounds": 2,
 }
 CASES = [*options("algo"), *EXTRA]
+FAMILIES = ["td_lambda", "n_step_sarsa", "tiles", "stream_q", "mujoco", "focus", "galileo"]
+THROUGH_INDUCTOR = CASES if os.environ.get("COMPILE_ALL") else FAMILIES  # each takes 5 to 30 s
 cases = pytest.mark.parametrize("case", CASES)
 devices = pytest.mark.parametrize("device", DEVICES)
 
@@ -78,6 +82,8 @@ devices = pytest.mark.parametrize("device", DEVICES)
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     monkeypatch.setattr(loop, "BURSTS", ROUND)
+    save = figures.save  # rendering would take longer than these runs
+    monkeypatch.setattr(figures, "save", lambda _, path: save(Figure((0.1, 0.1)), path))
 
 
 def composed(*overrides):
@@ -137,7 +143,10 @@ def test_same_seed_same_result(case, device):
 
 @cases
 @devices
-def test_compiled_agrees_with_eager(case, device):
+def test_compiled_agrees_with_eager(case, device, monkeypatch):
+    if device == "cpu" and case not in THROUGH_INDUCTOR:  # run the traced graph as it is
+        monkeypatch.setattr("torch._inductor.standalone_compile", lambda graph, *_, **__: graph)
+        monkeypatch.setattr(accelerate, "on_cpu", torch.no_grad())
     eager = trained(job_for(case, "dtype=float64"))
     compiled = trained(job_for(case, "dtype=float64", f"device={device}", "compile=true"))
     assert compiled.compiled

@@ -94,8 +94,8 @@ SMALL = {
     f"~tasks.related_90 ~tasks.count_2 ~tasks.count_8 ~tasks.extra_25 ~tasks.car_99 ~tasks.car_999 "
     f"{' '.join(MODEL)}",
     "galileo_ball": f"dataset=logged dataset.size=100 compare.short_fit.model.steps=4 {LEARNERS}",
-    "galileo_slopes": f"dataset.size=100 only=[galileo,ipw] {LEARNERS} "
-    + " ".join(f"~tasks.gnfc_{e}_{p}" for e in (100, 20, 5) for p in (100, 20)),
+    "galileo_slopes": f"dataset.size=100 ~tasks.flip only=[galileo,ipw] {LEARNERS} "
+    + " ".join(f"~tasks.gnfc_{e}_{p}" for e in (100, 20, 5) for p in (100, 20, 5) if e + p > 10),
     "galileo_nonlinear": "data.size=100 only=[orthogonal] tasks.thornton.only=[no_weights] "
     f"~tasks.doses_1 ~tasks.doses_2 {LEARNERS}",
     "galileo_mujoco": "dataset.size=60 dataset.train_steps=160 dataset.test_size=20 "
