@@ -56,11 +56,8 @@ class Evaluating(Updates):
         assert isinstance(job.dataset, Shifted)
         population, log = job.population(), job.dataset.read(job)
         super().__init__(job, population, keys.steps, 500, 4e-3)
-        self.population, self.gamma, self.graded = (
-            population,
-            job.dataset.gamma,
-            job.dataset.graded(job),
-        )
+        self.population, self.gamma = population, job.dataset.gamma
+        self.graded = job.dataset.graded(job)
         self.data = data = Scaled(log, population)
         self.rows, first = data.rows(log), np.roll(log.ends(), 1)
         self.next_a, self.first_a = self._acted(log.next_states), self._acted(log.states[first])
@@ -68,10 +65,8 @@ class Evaluating(Updates):
         self.bounds = low.clamp(max=0), high.clamp(min=0)
         sizes = [self.rows.s.shape[1] + self.rows.a.shape[1], *keys.hidden, 1]
         self.networks = Networks(population, len(self.next_a), sizes, "fqe")
-        self.slow, self.adam = (
-            nn.Buffer(self.networks.weights.detach().clone()),
-            Adam(self.networks.weights),
-        )
+        self.slow = nn.Buffer(self.networks.weights.detach().clone())
+        self.adam = Adam(self.networks.weights)
         self.lr, self.tau, self.length = (
             nn.Buffer(population.number(f"algo.{key}", getattr(keys, key)), persistent=False)
             for key in ("lr", "tau", "steps")

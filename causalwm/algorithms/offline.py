@@ -123,7 +123,8 @@ class Pipeline(nn.Module):
         self.job, self.population = job, job.population()
         population, spec = self.population, data.spec(job)
         limit = job.env.spec().max_steps if isinstance(job.env, Environment) else None
-        self.spec, source = spec._replace(max_steps=limit or spec.max_steps), job.dataset
+        assert spec.max_steps  # the longest logged episode
+        self.limit, self.spec, source = limit or spec.max_steps, spec, job.dataset
         if job.env is None:
             states, actions = (tuple(x or ()) for x in (data.state_names, data.action_names))
             self.spec = self.spec._replace(state_names=states, action_names=actions)
@@ -145,7 +146,7 @@ class Pipeline(nn.Module):
             last.judges = self.judges = self._judges(len(data))
             self.ranked_by = "prediction_error" if scaled.changes.any() else "reward_error"
         if recipe.policy:
-            parts = self.model, limit or scaled.longest, self._play
+            parts = self.model, self.limit, self._play
             self.learning["policy"] = mopo.Planning(recipe.policy, job, population, *parts)
             self.ranked_by = "model_return"
         self.stages: list[Any] = [self.discovery, *self.learning.values()]
@@ -165,8 +166,8 @@ class Pipeline(nn.Module):
         return stage.model
 
     def learned(self, member: int, noise: bool = True) -> Learned:
-        model, limit = self.model.member(member), self.spec.max_steps or 1
-        return Learned(model=model, task=self.spec, max_steps=limit, noise=noise)
+        model = self.model.member(member)
+        return Learned(model=model, task=self.spec, max_steps=self.limit, noise=noise)
 
     def player(self) -> Player:
         """The policies, in the data's units."""

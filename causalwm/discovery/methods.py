@@ -115,10 +115,12 @@ class Refined(Independence):
             parents = search.run(set(tested.mask[:, j].nonzero()[:, 0].tolist()))
             mask[list(parents.best), j] = True
             ties += [Tie(j, other) for other in parents.ties]
-        for i in range(sample.states, x.shape[1]) if sample.states else ():
+        actions = range(sample.states, x.shape[1]) if sample.states else ()
+        changes = (sample.y != sample.before).any(0)
+        for i in actions:
             search = Search(Regression(x[:, : sample.states], x[:, i], len(x) // 2, chance), cost)
-            for kept in (i, *steering) if (steering := search.steering()) else ():
-                mask[kept] |= (sample.y != sample.before).any(0)
+            if steering := search.steering():
+                mask[[i, *steering]] |= changes
         return Graph(mask, tested.p_values, tuple(ties))
 
 

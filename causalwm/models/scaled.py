@@ -33,9 +33,7 @@ class Scaled(nn.Module):
         self.reward_scale = float(np.square(data.rewards, dtype=float).mean() ** 0.5) or 1.0
         self.action_space = _limited(data.action_space, data.actions)
         self.changes = (data.states != data.next_states).any(0)  # for each state variable
-        ends = data.ends()
-        self.starts = self.states(data.states[np.roll(ends, 1)])
-        self.longest = int(np.diff(np.flatnonzero(ends), prepend=-1).max())
+        self.starts = self.states(data.states[np.roll(data.ends(), 1)])
 
         self.typical = self.rows(data, _order(len(data)))  # for ranges, means and deviations
         self.size = len(own[0] if own else data)
