@@ -4,20 +4,26 @@ import itertools
 import os
 import signal
 import sys
+from ctypes.util import find_library
 
 import gymnasium
 import numpy as np
+import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 from hypothesis import strategies as st
 
-from rltrace.core import runner
+from rltrace.core import accelerate, runner, scan
 from rltrace.core.job import Job
 from rltrace.online import loop
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 ROUND = 2  # bursts of 16 steps between checkpoints, so that a short run has several
 EXACT = {"rtol": 0, "atol": 1e-10}
+needs_egl = pytest.mark.skipif(not find_library("EGL"), reason="no EGL library")
+LATENT = {"latent": [2, 1, 1, 2], "memory": 2, "hidden": 4, "policy_hidden": [4], "blobs": 2}
+LATENT |= {"warmup": 20, "pretrain": 4, "restarts": 1, "envs": 2, "buffer": 50, "eval_episodes": 1}
+LATENT |= {"batch": 3, "length": 2, "horizon": 2, "starts": 4, "mi_start": 2}  # a tiny world model
 fractions, seeds = st.floats(0, 1), st.integers(0, 10**6)
 
 
@@ -40,6 +46,13 @@ def finish(algorithm):
 
 def run(algo, env, **keys):
     return finish(build(algo, env, **keys))
+
+
+def without_inductor(monkeypatch):
+    """Compiled steps run their traced graphs as they are, which takes no compiling."""
+    monkeypatch.setattr("torch._inductor.standalone_compile", lambda graph, *_, **__: graph)
+    monkeypatch.setattr(accelerate, "on_cpu", torch.no_grad())
+    monkeypatch.setattr(scan, "_CELLS", {})
 
 
 def transitions(training):
@@ -119,6 +132,21 @@ class Target(gymnasium.Env):
         return np.zeros(1, np.float32), -abs(float(action[0]) - 0.5), True, False, {}
 
 
+class Cue(gymnasium.Env):
+    """Shows ±1, then 0, then 2. The second action pays 1 if it is the cue's: 0 for −1."""
+
+    observation_space, action_space = Box(-1, 2, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = self.np_random.integers(2), 0
+        return np.array([2 * self.cue - 1], np.float32), {}
+
+    def step(self, action):
+        self.time, last = self.time + 1, self.time == 1
+        return np.array([2 * last], np.float32), float(last and action == self.cue), last, False, {}
+
+
 class Unrepeatable(gymnasium.Env):
     """Ignores its seed, as a real device would."""
 
@@ -131,5 +159,5 @@ class Unrepeatable(gymnasium.Env):
         return self.reset()[0], 1.0, False, False, {}
 
 
-for _env in (OneState, Corridor, Target, Unrepeatable):
+for _env in (OneState, Corridor, Target, Cue, Unrepeatable):
     gymnasium.register(f"{_env.__name__}-v0", _env)

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import DEVICES, ROUND, finish, train_until_killed
+from helpers import DEVICES, LATENT, ROUND, finish, train_until_killed, without_inductor
 from hydra import compose, initialize_config_module
 from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from causalwm.cli.list import options
-from rltrace.core import accelerate, figures, runner
+from rltrace.core import figures, runner
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job
 from rltrace.core.settings import from_target
@@ -41,6 +41,16 @@ EXTRA = {
         "env.max_steps=40",
         "algo.optimizer=adaptive_obgd",
         "algo.decay_steps=70",
+    ],
+    "ifactor": ["algo=ifactor", "env=pendulum", "env.max_steps=7"],
+    "dreamer": [  # offline, from pictures, with discrete actions
+        "algo=dreamer",
+        "env=minatar",
+        "env.id=breakout",
+        "env.max_steps=7",
+        *LOG[3:],
+        "algo.patch=2",
+        "algo.channels=[2,2]",
     ],
     "pendulum": [
         "algo=stream_ac",
@@ -72,9 +82,15 @@ SMALL = {  # for each config that has the key
     "algo.policy.horizon": 3,
     "algo.policy.eval_rounds": 2,
 }
-CASES = [*options("algo"), *EXTRA]
+SMALL_LATENT = {f"algo.{key}": x for key, x in LATENT.items()} | {
+    "algo.envs": 5,
+    "algo.restarts": 2,
+}
+WIRED_OTHERWISE = ["denoised", "ifactor_no_mi"]  # the same code as ifactor
+CASES = [name for name in options("algo") | EXTRA if name not in WIRED_OTHERWISE]
 FAMILIES = ["td_lambda", "n_step_sarsa", "tiles", "stream_q", "mujoco", "focus", "galileo"]
-THROUGH_INDUCTOR = CASES if os.environ.get("COMPILE_ALL") else FAMILIES  # each takes 5 to 30 s
+EVERYTHING = bool(os.environ.get("THOROUGH"))
+THROUGH_INDUCTOR = CASES if EVERYTHING else FAMILIES  # each takes 5 to 100 s
 cases = pytest.mark.parametrize("case", CASES)
 devices = pytest.mark.parametrize("device", DEVICES)
 
@@ -100,11 +116,12 @@ def job_for(case, *overrides, lr=(0.001, 0.003)):
         try:
             config = composed(*task, *common, *overrides)
             rates = dict.fromkeys(["algo.lr", "algo.policy.lr", "algo.model.model_lr"], lr)
-            for path, value in (SMALL | rates).items():
+            small = SMALL_LATENT if "latent" in config["algo"] else SMALL
+            for path, value in (small | rates).items():
                 *parents, key = path.split(".")
                 if key in (keys := reduce(lambda x, name: x.get(name) or {}, parents, config)):
                     keys[key] = value
-            if {"sparsity", "buffer"} & set(config["algo"]) and case != "mujoco":
+            if {"sparsity", "buffer"} & set(config["algo"]) and small is SMALL and case != "mujoco":
                 config["algo"]["hidden"] = [8]  # one layer compiles sooner
             return Job.from_config(config).resolve()
         except UserError:
@@ -144,9 +161,8 @@ def test_same_seed_same_result(case, device):
 @cases
 @devices
 def test_compiled_agrees_with_eager(case, device, monkeypatch):
-    if device == "cpu" and case not in THROUGH_INDUCTOR:  # run the traced graph as it is
-        monkeypatch.setattr("torch._inductor.standalone_compile", lambda graph, *_, **__: graph)
-        monkeypatch.setattr(accelerate, "on_cpu", torch.no_grad())
+    if device == "cpu" and case not in THROUGH_INDUCTOR:
+        without_inductor(monkeypatch)
     eager = trained(job_for(case, "dtype=float64"))
     compiled = trained(job_for(case, "dtype=float64", f"device={device}", "compile=true"))
     assert compiled.compiled
@@ -166,7 +182,7 @@ def test_a_member_agrees_with_its_solo_run(case, device):
 @cases
 def test_a_step_makes_every_tensor_on_its_populations_device(case):
     """One made on the default device would land on `meta` here, and on the CPU in a CUDA run."""
-    job = job_for(case, "steps=20")
+    job = job_for(case, "steps=25")
     algorithm = job.algo.build(job)
     with torch.device("meta"):
         results = finish(algorithm).results()
@@ -212,7 +228,10 @@ def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
         (0, ("fsync", 1)),  # while writing a checkpoint
         (0, ("add_results", 0)),  # while reporting
     ]
-    for seconds, moment in attempts[1:3] if compiled else attempts:
+    thorough = (
+        case in (*FAMILIES, "ifactor") and not compiled
+    )  # the runner's part is the same for all
+    for seconds, moment in attempts if thorough or EVERYTHING else attempts[1:2]:
         config = {**job.to_config(), "checkpoint_seconds": seconds}
         child = processes.Process(
             target=train_until_killed, args=(config, tmp_path / "killed", moment)

@@ -1,7 +1,21 @@
-"""Soft actor-critic, and the offline pipeline with its presets."""
+"""Soft actor-critic, IFactor and the offline pipeline, with their presets."""
 
 from causalwm.algorithms.fqe import FQE
+from causalwm.algorithms.ifactor import Denoised, Dreamer, IFactor, IFactorNoMI
 from causalwm.algorithms.offline import FOCUS, GALILEO, LNCM, MOPO, Offline, learned
 from causalwm.policies.online import SAC
 
-__all__ = ["FOCUS", "FQE", "GALILEO", "LNCM", "MOPO", "SAC", "Offline", "learned"]
+__all__ = [
+    "FOCUS",
+    "FQE",
+    "GALILEO",
+    "LNCM",
+    "MOPO",
+    "SAC",
+    "Denoised",
+    "Dreamer",
+    "IFactor",
+    "IFactorNoMI",
+    "Offline",
+    "learned",
+]

@@ -23,7 +23,8 @@ class Dataset(Log):
     """A row for each transition, in order.
 
     A space is by default the range of the data; whole numbers are continuous unless it is
-    `Discrete`. Names are by default s0, s1, … and a0, a1, ….
+    `Discrete`. Names are by default s0, s1, … and a0, a1, …. With `image` (height, width,
+    channels), each state is a flattened picture: bytes, or numbers from 0 to 1.
     """
 
     state_names: list[str]
@@ -41,8 +42,11 @@ class Dataset(Log):
         action_space: Box | Discrete | None = None,
         state_names: Sequence[str] | None = None,
         action_names: Sequence[str] | None = None,
+        image: Sequence[int] | None = None,
     ) -> None:
         s = table("states", states)
+        if image and (len(image) != 3 or np.prod(image) != s.shape[1]):
+            raise UserError(f"image={image}: expected three sizes whose product is {s.shape[1]}.")
         a, r = table("actions", actions, len(s)), table("rewards", rewards, len(s), 1)
         after = table("next_states", next_states, *s.shape)
         flags = {"terminated": terminated, "truncated": truncated}
@@ -51,6 +55,7 @@ class Dataset(Log):
             refuse(name, (x != 0) & (x != 1), "is not true or false")
         spaces = _space(state_space, states=s, next_states=after), _space(action_space, actions=a)
         super().__init__(s, a, r[:, 0], after, ends[0][:, 0] != 0, ends[1][:, 0] != 0, *spaces)
+        self.image = tuple(image) if image else None
         self.state_names = _names("state", state_names, s.shape[1])
         self.action_names = _names("action", action_names, a.shape[1])
         if len(set(names := self.state_names + self.action_names)) < len(names):
@@ -67,7 +72,7 @@ class Dataset(Log):
             limits = space.n if isinstance(space, Discrete) else [space.low, space.high]
             arrays |= {f"{kind}_space": limits, f"{kind}_names": getattr(self, f"{kind}_names")}
         with replacing(Path(path).expanduser()) as draft, draft.open("wb") as file:
-            np.savez(file, tracewm_format=FORMAT, **arrays)
+            np.savez(file, tracewm_format=FORMAT, image=self.image or (), **arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -77,6 +82,7 @@ class Dataset(Log):
                 if (found := file["tracewm_format"]) != FORMAT:
                     raise UserError(f"has format {found}, and this is {FORMAT}. Upgrade tracewm.")
                 parts = {name: file[name] for name in ARRAYS}
+                parts["image"] = file["image"].tolist() if "image" in file else None
                 for kind in ("state", "action"):
                     x = file[f"{kind}_space"]
                     parts[f"{kind}_space"] = _box(*x) if x.ndim else Discrete(int(x))

@@ -57,8 +57,8 @@ def _shuffled(seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _dataset(rows: np.ndarray) -> Dataset:
     s, ends = rows[:, :3], np.ones(len(rows))
-    names = {"state_names": ["distance", "age", "hiv"], "action_names": ["incentive"]}
-    return Dataset(s, rows[:, 3], rows[:, 4], s, ends, 1 - ends, None, None, **names)
+    names = ["distance", "age", "hiv"], ["incentive"]
+    return Dataset(s, rows[:, 3], rows[:, 4], s, ends, 1 - ends, None, None, *names)
 
 
 @cache

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
-from rltrace.nn import Networks, one_hot
+from rltrace.nn import Encoder, Networks, one_hot
 from rltrace.online import Agent
 from rltrace.online.measures import Discounted
 from rltrace.online.playing import finished, frozen_loop
@@ -24,24 +24,32 @@ class Actor(Networks):
     """A tanh-Gaussian or a softmax. Its actions are vectors: in [−1, 1], or one-hot."""
 
     def __init__(
-        self, population: Population, inputs: int, space: Box | Discrete, hidden: Sequence[int]
+        self,
+        population: Population,
+        inputs: int,
+        space: Box | Discrete,
+        hidden: Sequence[int],
+        activation: Callable[[Tensor], Tensor] = torch.relu,
     ) -> None:
         discrete, size = isinstance(space, Discrete), flatdim(space)
-        super().__init__(population, 1, [inputs, *hidden, size if discrete else 2 * size], "actor")
+        sizes = [inputs, *hidden, size if discrete else 2 * size]
+        super().__init__(population, 1, sizes, "actor", activation)
         self.space, self.discrete, self.size = space, discrete, size
 
-    def log_probabilities(self, s: Tensor) -> Tensor:
+    def log_probabilities(self, s: Tensor, weights: Tensor | None = None) -> Tensor:
         """Of discrete actions. (P, B, S) → (P, B, A)."""
-        return self(s[:, None])[:, 0].log_softmax(-1)
+        return self(s[:, None], weights)[:, 0].log_softmax(-1)
 
-    def sample(self, s: Tensor, uniform: Tensor | None) -> tuple[Tensor, Tensor]:
+    def sample(
+        self, s: Tensor, uniform: Tensor | None, weights: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """An action, (P, B, A), and log π of it, (P, B). With no draws, the most likely one."""
         if self.discrete:
-            log_p = self.log_probabilities(s)
+            log_p = self.log_probabilities(s, weights)
             gumbel = 0 if uniform is None else -(-uniform.log()).log()
             action = one_hot((log_p + gumbel).argmax(-1), self.size).to(s.dtype)
             return action, (action * log_p).sum(-1)
-        mean, log_std = self(s[:, None])[:, 0].chunk(2, -1)
+        mean, log_std = self(s[:, None], weights)[:, 0].chunk(2, -1)
         normal = 0 if uniform is None else math.sqrt(2) * torch.erfinv(2 * uniform - 1)
         log_std = log_std.clamp(*LOG_STD)
         u = mean + log_std.exp() * normal
@@ -58,15 +66,12 @@ class Player(Agent):
         super().__init__(population)
         self.actor, self.encode = actor, encode
         self.noise = population.noise("action", actor.size)
-        if isinstance(space := actor.space, Box):
-            self.low, self.high = map(population.zeros().new_tensor, (space.low, space.high))
+        self.actions = Encoder(population, actor.space)
 
     def policy(self, obs: Tensor, step: Tensor, greedy: bool = False) -> Tensor:
         uniform = None if greedy else self.noise.uniform(step)[:, None]
         action = self.actor.sample(self.encode(obs)[:, None], uniform)[0][:, 0]
-        if self.actor.discrete:
-            return action.argmax(-1).int()
-        return self.low + (action + 1) / 2 * (self.high - self.low)
+        return self.actions.undo(action)
 
     def with_weights(self, population: Population, weights: Tensor) -> "Player":
         """A player of the same kind for another population."""

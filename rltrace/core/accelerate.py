@@ -4,13 +4,13 @@ import logging
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rltrace.core.capture import Step, on_cpu, on_cuda
 from rltrace.core.compat import allow_users_that_do_not_read, keep_reads_before_writes
@@ -35,6 +35,10 @@ def should_compile(choice: Compile, eager_seconds: float) -> bool:
     return False
 
 
+def state_of(module: nn.Module) -> list[Tensor]:
+    return [*module.parameters(), *module.buffers()]
+
+
 def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     """Compile `step` whole: sampling, forward, backward and optimizer in one graph.
 
@@ -42,27 +46,29 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     branch on their values. The result works on the memory that `state` has now, so load
     checkpoints in place. Building it leaves the state as it was.
     """
+    with _undone(state):
+        graph, constants = trace(step, state)
+        inputs = [tensor.detach() for tensor in (*state, *constants)]
+        with torch.no_grad():
+            compiled = partial(compile_graph(graph, inputs), *inputs)
+            return (on_cuda if state[0].is_cuda else on_cpu)(compiled)
+
+
+def compile_graph(graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..., Any]:
+    """Inductor's code for inputs of these shapes and strides. It is cached on disk by the graph."""
     from torch._inductor import standalone_compile  # slow to import
 
     allow_users_that_do_not_read()
     keep_reads_before_writes()
-    with _undone(state):
-        graph, constants = trace(step, state)
-        inputs: list[Any] = [tensor.detach() for tensor in (*state, *constants)]
-        options = {
-            "size_asserts": False,
-            "unroll_reductions_threshold": 9,  # a sum over 8 tilings is quicker written out
-            "realize_reads_threshold": 5,  # a masked trace reads five tensors: keep it one pass
-            "cpp.threads": torch.get_num_threads(),
-        }
-        with torch.no_grad():
-            compiled = standalone_compile(  # cached on disk by the graph
-                graph,
-                inputs,
-                dynamic_shapes="from_example_inputs",
-                options={"config_patches": options},
-            )
-            return (on_cuda if state[0].is_cuda else on_cpu)(partial(compiled, *inputs))
+    options = {
+        "size_asserts": False,
+        "unroll_reductions_threshold": 9,  # a sum over 8 tilings is quicker written out
+        "realize_reads_threshold": 5,  # a masked trace reads five tensors: keep it one pass
+        "cpp.threads": torch.get_num_threads(),
+    }
+    return standalone_compile(
+        graph, inputs, dynamic_shapes="from_example_inputs", options={"config_patches": options}
+    )
 
 
 @contextmanager
@@ -86,17 +92,25 @@ def trace(step: Step, state: Sequence[Tensor]) -> tuple[torch.fx.GraphModule, li
 
     With no tensor inside it, the graph is a sound key for the cache. Reading a value is an error.
     """
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    from rltrace.core.products import wide_bmm
 
     def run(*_: Tensor) -> tuple[()]:
         step()
         return ()
 
+    return trace_function(run, state)
+
+
+def trace_function(
+    function: Callable[..., Sequence[Tensor]], arguments: Sequence[Tensor]
+) -> tuple[torch.fx.GraphModule, list[Tensor]]:
+    """The same for a function that takes and returns tensors."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    from rltrace.core.products import wide_bmm
+
     aten = torch.ops.aten
     rewrites: Any = {aten.native_layer_norm.default: _layer_norm, aten.bmm.default: wide_bmm}
-    module = make_fx(run, rewrites)(*state)
+    module = make_fx(function, rewrites)(*arguments)
     for node in reversed(module.graph.nodes):
         if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
             module.graph.erase_node(node)

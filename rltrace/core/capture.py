@@ -12,8 +12,10 @@ from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 Step = Callable[[], object]
+OPENED: dict[Any, Callable[..., Any]] = {}  # our operations whose inner calls are recorded instead
 
 
 def on_cuda(step: Step) -> Step:
@@ -44,7 +46,7 @@ def on_cpu(step: Step) -> Step:
                     patches.enter_context(patch.object(module, name, recorder.watching(kernel)))
         step()
     calls = recorder.calls
-    if recorder.allocates or not recorder.kernels:
+    if not recorder.kernels:
         return step
 
     def replay() -> None:
@@ -59,7 +61,6 @@ class _Recorder(TorchDispatchMode):
         super().__init__()
         self.calls: list[Step] = []
         self.kernels = 0
-        self.allocates = False  # a result in new memory, which later calls would not read
 
     def watching(self, kernel: Callable[..., None]) -> Callable[..., None]:
         def record(*arguments: Any) -> None:
@@ -70,9 +71,20 @@ class _Recorder(TorchDispatchMode):
         return record
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if op in OPENED:
+            with self:
+                return OPENED[op](*args)
         call = partial(op, *args, **kwargs or {})
+        result = call()
         if op._schema.is_mutable:
             self.calls.append(call)
         elif not op.is_view:
-            self.allocates = True
-        return call()
+            self.calls.append(partial(_refill, tree_leaves(result), call))
+        return result
+
+
+def _refill(recorded: list[Any], call: Step) -> None:
+    """A result comes in new memory, and the later calls read the old."""
+    for old, new in zip(recorded, tree_leaves(call()), strict=True):
+        if old is not None:
+            old.copy_(new)

@@ -69,6 +69,13 @@ class Algorithm(Protocol):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> Any: ...
 
 
+@runtime_checkable
+class Previewed(Protocol):
+    """An algorithm with figures that are worth seeing while it trains."""
+
+    def preview(self) -> dict[str, Figure]: ...
+
+
 class Recipe(Settings):
     """An algorithm's settings."""
 

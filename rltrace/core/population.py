@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from rltrace.core.seeding import Noise
 from rltrace.core.settings import Numbers
@@ -27,6 +27,15 @@ class Population:
         ]
         self.size = len(self.settings) * len(self.seeds)
 
+    def members(self) -> list[dict[str, float]]:
+        """Each member's seed and swept keys."""
+        return [{"seed": seed, **setting} for setting in self.settings for seed in self.seeds]
+
+    def copies(self, count: int) -> "Population":
+        """`count` members in place of each, with its setting and with seeds of their own."""
+        seeds = [count * seed + i for seed in self.seeds for i in range(count)]
+        return Population(seeds, self.grids, self.device, self.dtype)
+
     def number(self, key: str, value: Numbers | None) -> Tensor:
         """Each member's value of a sweepable key, (P,)."""
         values = [setting.get(key, value) for setting in self.settings]
@@ -48,6 +57,19 @@ class Population:
         noise = Noise(seeds, purpose, torch.Size(shape).numel(), self.dtype)
         draws = noise.uniform(torch.zeros_like(seeds))
         return draws.repeat(len(self.settings), 1).view(self.size, *shape)
+
+
+class Swept(nn.Module):
+    """Some of the algorithm's sweepable keys, each (P,), read as `swept[key]`."""
+
+    def __init__(self, population: Population, settings: object, keys: Sequence[str]) -> None:
+        super().__init__()
+        self.keys = list(keys)
+        columns = [population.number(f"algo.{key}", getattr(settings, key)) for key in keys]
+        self.values = nn.Buffer(torch.stack(columns, 1), persistent=False)
+
+    def __getitem__(self, key: str) -> Tensor:
+        return self.values[:, self.keys.index(key)]
 
 
 def per_member(x: Tensor, like: Tensor) -> Tensor:

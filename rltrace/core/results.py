@@ -20,8 +20,9 @@ LOWER_IS_BETTER = (
     "prediction_error",
     "reward_error",
     "bellman_error",
+    "held_out_loss",
 )
-COUNTS = ("diverged", "share_diverged", "steps", "episodes", "graph_rows")
+COUNTS = ("diverged", "share_diverged", "steps", "frames", "episodes", "graph_rows")
 WIDE = 6  # metrics, past which a single setting gets a line for each
 
 
@@ -68,10 +69,9 @@ class Results:
     def rows(self) -> list[dict[str, Any]]:
         """The rows of results.csv."""
         columns = {name: values.tolist() for name, values in self.metrics.items()}
-        members = ((s, seed) for s in self.population.settings for seed in self.population.seeds)
         return [
-            {"seed": seed, **setting, **{name: values[i] for name, values in columns.items()}}
-            for i, (setting, seed) in enumerate(members)
+            member | {name: values[i] for name, values in columns.items()}
+            for i, member in enumerate(self.population.members())
         ]
 
     def summary(self, name: str) -> tuple[np.ndarray, np.ndarray]:

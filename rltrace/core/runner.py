@@ -17,13 +17,13 @@ from rltrace.core import checkpoint, figures
 from rltrace.core.board import Board, show_figures
 from rltrace.core.errors import Interrupted, UserError
 from rltrace.core.folder import RunFolder, flatten, new_path
-from rltrace.core.job import Algorithm, Generated, Job, Stage
+from rltrace.core.job import Algorithm, Generated, Job, Previewed, Stage
 from rltrace.core.progress import Progress
 from rltrace.core.results import Results, write_csv
 
 log = logging.getLogger(__name__)
 
-BOARD_SECONDS = 2.0
+BOARD_SECONDS, PREVIEW_SECONDS = 2.0, 120.0
 
 
 @dataclass(frozen=True)
@@ -108,8 +108,8 @@ def load(path: str | Path, **changes: object) -> Run:
 
 def _with_first_schedule(job: Job, folder: RunFolder) -> Job:
     """A longer budget must not move a schedule that the run has already followed."""
-    keys = job.algo.from_budget
-    if any(getattr(job.algo, key) for key in keys) or not (keys and folder.config.is_file()):
+    keys = [key for key in job.algo.from_budget if not job.algo.given(key)]
+    if not (keys and folder.config.is_file()):
         return job
     stored = flatten(folder.read_config())
     first = {key: x for key in keys if isinstance(x := stored.get(f"algo.{key}"), int)}
@@ -142,6 +142,7 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
         log.info("Compiling; later runs of this shape reuse the result")
     stage.prepare()
     save_at, board_at = time.monotonic() + run.job.checkpoint_seconds, 0.0
+    preview_at = time.monotonic() + PREVIEW_SECONDS
     with closing(Progress(stage)) as progress, _caught_signals() as signals:
         last = False
         while not last:
@@ -154,6 +155,9 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
             if last or now >= board_at:
                 board.add_curves(prefix, *stage.curves())
                 board_at = time.monotonic() + BOARD_SECONDS
+            if now >= preview_at and isinstance(run.algorithm, Previewed):
+                show_figures(run.folder.tensorboard, _save(run, run.algorithm.preview()))
+                preview_at = time.monotonic() + PREVIEW_SECONDS
     if signals:
         message = f"Stopped and saved. To go on, repeat the command with out={run.folder.path}"
         raise Interrupted(message, signals[0])

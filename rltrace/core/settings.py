@@ -60,6 +60,10 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
+    def given(self, key: str) -> bool:
+        """Whether a key was set, and not left to its default."""
+        return key in self.model_fields_set and getattr(self, key) is not None
+
     def grids(self, prefix: str = "") -> dict[str, Grid]:
         """The swept keys, those of nested settings included."""
         found = {}

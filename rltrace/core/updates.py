@@ -1,6 +1,5 @@
 """A stage of gradient updates on stored data."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +7,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from rltrace.core.accelerate import accelerate, no_denormals, should_compile
+from rltrace.core.accelerate import accelerate, no_denormals, should_compile, state_of
 from rltrace.core.blocks import Blocks
+from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
 
@@ -55,14 +55,23 @@ class Updates(nn.Module):
         return {}
 
     def prepare(self) -> None:
-        state = [*self.parameters(), *self.buffers()]
         alone = self.compiled and not self.count.is_cuda  # one member's work stays in the cache
-        self.blocks = Blocks(state, 1 if alone else len(self.count))
+        self.blocks = Blocks(self.state(), 1 if alone else len(self.count))
         with self.blocks.narrowed():
-            self.step: Callable = accelerate(self._step, state) if self.compiled else self._step
+            self.parts = self.engine()
+
+    def state(self) -> list[Tensor]:
+        return state_of(self)
+
+    def engine(self) -> list[Step]:
+        """The calls that make one update."""
+        return [self.fast(self.step, self.state())]
+
+    def fast(self, step: Step, state: list[Tensor]) -> Step:
+        return accelerate(step, state) if self.compiled else step
 
     @torch.enable_grad()
-    def _step(self) -> None:
+    def step(self) -> None:
         values = torch.stack(self.update(), 1).detach()
         self.count.add_(1)
         self.averages.lerp_(values, (1 / self.count[:, None].to(values)).clamp(min=SMOOTHING))
@@ -74,15 +83,19 @@ class Updates(nn.Module):
         if done % self.every == 0:
             self.begin_round(done)
         end = min(done - done % self.every + self.every, self.total)
-        members = torch.arange(len(self.count), device=self.count.device)
-        with self.blocks.narrowed(), no_denormals():
-            for _ in self.blocks.visit(members):
-                for _ in range(end - done):
-                    self.step()
+        with no_denormals():
+            self.work(end - done)
         point = dict(zip(self.watched, self.averages.T.clone(), strict=True)) | self.end_round(end)
         self.points[end] = {name: x.cpu() for name, x in point.items()}
         if end == self.total:
             self.final = {name: x.cpu() for name, x in self.finish().items()}
+
+    def work(self, units: int) -> None:
+        members = torch.arange(len(self.count), device=self.count.device)
+        with self.blocks.narrowed():
+            for _ in self.blocks.visit(members):
+                for part in self.parts * units:
+                    part()
 
     def progress(self) -> int:
         return int(self.count[0])

@@ -96,6 +96,9 @@ class Batch(nn.Module):
         self.action.copy_(action)
         self.active.copy_(active)
 
+    def launch(self) -> None:
+        """After `send`, let any worker processes begin the step, while the caller does more."""
+
     def receive(self) -> Transition:
         reward, next_obs, terminated, truncated, start_obs = self._outcome()
         obs, active = self.obs.clone(), self.active

@@ -42,18 +42,24 @@ class CartPole(TensorEnvironment):
         return 0.1 * uniform - 0.05
 
     def move(self, state: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x, speed, angle, spin = state.unbind(-1)
-        pole, mass, half = 0.1, 1.1, 0.5  # the pole's mass, the total, and half the pole's length
-        sin, cos = angle.sin(), angle.cos()
-        push = ((20 * action - 10).to(x.dtype) + pole * half * spin.square() * sin) / mass
-        swing = (9.8 * sin - cos * push) / (half * (4 / 3 - pole * cos.square() / mass))
-        rates = [speed, push - pole * half * swing * cos / mass, spin, swing]
-        state = state + 0.02 * torch.stack(rates, -1)
+        state = push_cart(state, (20 * action - 10).to(state.dtype))
         fallen = (state[..., 0].abs() > TRACK) | (state[..., 2].abs() > TILT)
-        return state, torch.ones_like(x), fallen
+        return state, torch.ones_like(state[..., 0]), fallen
 
     def painter(self) -> Painter:
         return gymnasiums_painter("CartPole-v1")
+
+
+def push_cart(state: Tensor, force: Tensor, drag: Tensor | float = 0.0) -> Tensor:
+    """An explicit Euler step of 0.02 s. `drag` is the torque of friction on the pole."""
+    _, speed, angle, spin = state.unbind(-1)
+    pole, mass, half = 0.1, 1.1, 0.5  # the pole's mass, the total, and half the pole's length
+    sin, cos = angle.sin(), angle.cos()
+    push = (force + pole * half * spin.square() * sin) / mass
+    turn = 9.8 * sin - cos * push - drag / (pole * half)
+    swing = turn / (half * (4 / 3 - pole * cos.square() / mass))
+    rates = [speed, push - pole * half * swing * cos / mass, spin, swing]
+    return state + 0.02 * torch.stack(rates, -1)
 
 
 class Pendulum(TensorEnvironment):

@@ -1,71 +1,82 @@
-"""The DeepMind Control Suite, from states (Tassa et al. 2018, arXiv:1801.00690)."""
+"""The DeepMind Control Suite, from states or from pixels."""
 
 import math
-import os
-from typing import Any
-from unittest.mock import patch
+from pathlib import Path
+from typing import Annotated, Literal
 
 import gymnasium
-import numpy as np
-from gymnasium.spaces import Box
+from pydantic import AfterValidator
 
-from rltrace.core.errors import UserError, choose
+from rltrace.core.errors import UserError
+from rltrace.core.population import Population
 from rltrace.core.settings import Count
-from rltrace.envs.gym import Simulator, log_mujoco_warnings
+from rltrace.envs.base import Batch, Spec
+from rltrace.envs.gym import GymBatch, Simulator
+from rltrace.simulators.backgrounds import videos_in
+from rltrace.simulators.suite import Suite
+from rltrace.simulators.workers import Remote
+
+FRAMES = 1000  # in an episode
 
 
 class DMC(Simulator):
-    """`id` is domain-task, such as cheetah-run. Observations are the task's, joined in order."""
+    """`id` is domain-task, such as cheetah-run. States are the task's observations, in order.
 
-    max_steps: Count | None = 1000
+    `pixels`, or any `distractor`, gives 64×64 pictures instead, which worker processes render.
+    `videos` is a folder of backgrounds; `shadows` turns on shadows, reflections and multisampling.
+    A step is `repeat` frames: by default 2 from pixels, and 1 from states.
+    """
+
+    pixels: bool = False
+    distractor: Literal["none", "video", "video_sensor", "video_jitter"] = "none"
+    videos: (
+        Annotated[str, AfterValidator(lambda x: str(Path(x).expanduser().absolute()))] | None
+    ) = None
+    shadows: bool = False
+    repeat: Count | None = None
+
+    @property
+    def drawn(self) -> bool:
+        return self.pixels or self.distractor != "none"
+
+    @property
+    def frames(self) -> int:
+        return self.repeat or 1 + self.drawn
+
+    @property
+    def limit(self) -> int:
+        return self.max_steps or math.ceil(FRAMES / self.frames)
 
     def make(self, render_mode: str | None = None) -> gymnasium.Env:
-        try:  # dm_control looks for a GL library as it loads, and states need none
-            with patch.dict(os.environ, MUJOCO_GL=os.environ.get("MUJOCO_GL", "disable")):
-                from dm_control import suite
-        except ModuleNotFoundError:
-            raise UserError("env=dmc: needs dm_control, on Python 3.12 or older.") from None
-        domain, task = choose("env.id", self.id, map("-".join, suite.ALL_TASKS)).split("-")
-        keys = {"time_limit": math.inf, "random": 0}  # the seed fixes a model that is drawn
-        log_mujoco_warnings()
-        env = suite.load(domain, task, keys)
-        env.physics._make_rendering_contexts = lambda: None  # quadruped-escape asks at each reset
-        return self.limited(Suite(env, render_mode))
+        if self.videos and self.distractor == "none":
+            raise UserError("env.videos: they are a distractor's. Add env.distractor=video.")
+        env: gymnasium.Env
+        if self.drawn:
+            looks = self.distractor, videos_in(self.videos) if self.videos else [], self.shadows
+            env = Remote("rltrace.simulators.pixels:Pixels", self.id, self.frames, *looks)
+        else:
+            env = Suite(self.id, self.frames, render_mode)
+        return gymnasium.wrappers.TimeLimit(env, self.limit)
+
+    def describe(self, env: gymnasium.Env) -> Spec:
+        return super().describe(env)._replace(max_steps=self.limit)
+
+    def batch(self, population: Population, purpose: str = "train") -> Batch:
+        return (RemoteBatch if self.drawn else GymBatch)(self, population, purpose)
 
 
-class Suite(gymnasium.Env):
-    """A task of the suite behind the Gymnasium interface."""
+class RemoteBatch(GymBatch):
+    """All the copies are asked before any is waited for."""
 
-    def __init__(self, env: Any, render_mode: str | None) -> None:
-        self.env, self.render_mode = env, render_mode
-        self.renderer: Any = None
-        self.metadata = {"render_modes": ["rgb_array"], "render_fps": 1 / env.control_timestep()}
-        size = sum(math.prod(part.shape) for part in env.observation_spec().values())
-        self.observation_space = Box(-np.inf, np.inf, (size,), np.float64)
-        limits = env.action_spec()
-        self.action_space = Box(limits.minimum, limits.maximum, limits.shape, np.float64)
+    launched = False
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
-        super().reset(seed=seed)
-        if seed is not None:
-            self.env.task.random.seed(seed)
-        return _joined(self.env.reset()), {}
+    def launch(self) -> None:
+        for i, _, action in self.ordered():
+            self.envs[i].unwrapped.launch(action)  # type: ignore[attr-defined]
+        self.launched = True
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        outcome = self.env.step(action)
-        return _joined(outcome), outcome.reward, outcome.last(), False, {}
-
-    def render(self) -> Any:
-        from gymnasium.envs.mujoco.mujoco_rendering import MujocoRenderer
-
-        model, data = self.env.physics.model.ptr, self.env.physics.data.ptr
-        self.renderer = self.renderer or MujocoRenderer(model, data, None, 480, 360, camera_id=0)
-        return self.renderer.render("rgb_array")
-
-    def close(self) -> None:
-        if self.renderer:
-            self.renderer.close()
-
-
-def _joined(outcome: Any) -> np.ndarray:
-    return np.concatenate(list(outcome.observation.values()), axis=None)
+    def simulate(self) -> None:
+        if not self.launched:
+            self.launch()
+        self.launched = False
+        super().simulate()

@@ -17,6 +17,7 @@ from rltrace.core.errors import UserError
 from rltrace.core.population import Population
 from rltrace.core.settings import Count
 from rltrace.envs.base import Batch, Camera, Environment, Spec
+from rltrace.simulators.suite import log_mujoco_warnings
 
 log = logging.getLogger(__name__)
 
@@ -77,15 +78,6 @@ class Gym(Simulator):
             raise UserError(f"env.kwargs: {self.id} refuses them: {error}") from None
 
 
-def log_mujoco_warnings() -> None:
-    """Or MuJoCo writes them to a file in the current folder, with one about every cheetah."""
-    import mujoco
-
-    mujoco.set_mju_user_warning(
-        lambda text: log.log(logging.DEBUG if "settotalmass" in text else logging.WARNING, text)
-    )
-
-
 def _flat(space: Space) -> tuple[Any, Callable[[Any], Any]]:
     """The space as a vector or as one index from 0, and the map into it."""
     if isinstance(space, Discrete):
@@ -135,20 +127,24 @@ class GymBatch(Batch):
         order = action.clamp(*self.bounds) if isinstance(self.space, Box) else action[:, None]
         self.outbox.copy_(torch.cat([active[:, None].to(self.dtype), order.to(self.dtype)], 1))
 
-    def simulate(self) -> None:
+    def ordered(self) -> list[tuple[int, list[float], Any]]:
+        """Each active member, with its action as numbers and as an element of the space."""
         if not self.on_host:
             self.host[0].copy_(self.outbox)
-        middle, actions = 3 + self.width, self._actions(self.orders[:, 1:])
-        for i, (active, *order) in enumerate(self.orders.tolist()):
-            if active:
-                self.history[i].append(order)
-                obs, reward, terminated, truncated, _ = self.envs[i].step(actions[i])
-                report = self.reports[i]
-                report[0], report[1], report[2] = reward, terminated, truncated
-                report[3:middle] = self.flatten(obs)
-                if terminated or truncated:
-                    self.episode[i] += 1
-                    report[middle:] = self._reset(i)
+        actions, rows = self._actions(self.orders[:, 1:]), enumerate(self.orders.tolist())
+        return [(i, order, actions[i]) for i, (active, *order) in rows if active]
+
+    def simulate(self) -> None:
+        middle = 3 + self.width
+        for i, order, action in self.ordered():
+            self.history[i].append(order)
+            obs, reward, terminated, truncated, _ = self.envs[i].step(action)
+            report = self.reports[i]
+            report[0], report[1], report[2] = reward, terminated, truncated
+            report[3:middle] = self.flatten(obs)
+            if terminated or truncated:
+                self.episode[i] += 1
+                report[middle:] = self._reset(i)
         if not self.on_host:
             self.inbox.copy_(self.host[1])
 
@@ -172,7 +168,7 @@ class GymBatch(Batch):
         )
 
     def _as_obs(self, rows: Any) -> Tensor:
-        rows = rows if isinstance(rows, Tensor) else torch.tensor(np.array(rows, np.float64))
+        rows = rows if isinstance(rows, Tensor) else torch.from_numpy(np.array(rows, np.float64))
         return rows.reshape(self.obs.shape).to(self.obs)
 
     def _reset(self, i: int) -> Any:

@@ -31,6 +31,7 @@ class Log:
     action_space: Box | Discrete
     state_names: Sequence[str] | None = None
     action_names: Sequence[str] | None = None
+    image: tuple[int, ...] | None = None  # height, width and channels, if states are pictures
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -44,7 +45,9 @@ class Log:
         """The task as logged, with the usual settings of the job's environment if it has one."""
         env = job.env.spec() if isinstance(job.env, Environment) else None
         lengths = np.diff(np.flatnonzero(self.ends()), prepend=-1)
-        spec = env or Spec(self.state_space, self.action_space, None)
+        spec = env or Spec(self.state_space, self.action_space, None, image=self.image)
+        if spec.image and self.states.dtype == np.uint8 and not env:
+            spec = spec._replace(observations=Box(0, 255, self.states.shape[1:], np.uint8))
         if found := _difference(Spec(self.state_space, self.action_space, None), spec):
             raise UserError(
                 "dataset: its {} are {}, and env's are {}. Leave out env.".format(*found)

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -13,15 +13,16 @@ from torch import Tensor, nn
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population, assign
 from rltrace.core.settings import Count
-from rltrace.envs.base import Batch, Camera, Environment, zeros_in
+from rltrace.envs.base import Batch, Camera, Environment
 
 Painter = tuple[Callable[[np.ndarray], Any], float]  # draws a state; frames a second
 
 
 class TensorEnvironment(Environment):
-    """Dynamics from a random start; the observation is the whole state."""
+    """Dynamics from a random start; the observation is the whole state, unless it is `hidden`."""
 
     max_steps: Count
+    hidden: ClassVar[bool] = False
 
     @property
     def draws(self) -> int:
@@ -43,6 +44,15 @@ class TensorEnvironment(Environment):
 
     def disturb(self, state: Tensor, normal: Tensor) -> Tensor:
         """Add process noise to a next state, from standard normal numbers, (P, shocks)."""
+        return state
+
+    def step(self, state: Tensor, action: Tensor, normal: Tensor | None) -> tuple[Tensor, ...]:
+        """`move`, and `disturb` if there are shocks."""
+        state, reward, terminated = self.move(state, action)
+        return state if normal is None else self.disturb(state, normal), reward, terminated
+
+    def observe(self, state: Tensor) -> Tensor:
+        """What the agent sees of a hidden state."""
         return state
 
     def painter(self) -> Painter:
@@ -71,22 +81,30 @@ class TensorBatch(Batch):
         self.noise = population.noise(f"{purpose}.start", env.draws)
         self.shocks = population.noise(f"{purpose}.move", env.shocks) if env.shocks else None
         self.time = nn.Buffer(population.zeros(dtype=torch.long))
-        self.obs.copy_(self._start(self.steps))
+        start = self._start(self.steps)
+        self.hidden = nn.Buffer(start.clone()) if env.hidden else None
+        self.obs.copy_(env.observe(start))
+
+    @property
+    def state(self) -> Tensor:
+        return self.obs if self.hidden is None else self.hidden
 
     def _start(self, step: Tensor) -> Tensor:
         return self.env.start(self.noise.uniform(step))
 
     def camera(self, member: int) -> Camera:
         draw, fps = self.env.painter()
-        return Camera(lambda: draw(self.obs[member].cpu().numpy()), fps)
+        return Camera(lambda: draw(self.state[member].cpu().numpy()), fps)
 
     def _outcome(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        state, reward, terminated = self.env.move(self.obs, self.action)
-        if self.shocks is not None:
-            state = self.env.disturb(state, self.shocks.normal(self.steps))
-        truncated = self.time + 1 >= self.env.max_steps
+        normal = None if self.shocks is None else self.shocks.normal(self.steps)
+        state, reward, terminated = self.env.step(self.state, self.action, normal)
+        truncated, start = self.time + 1 >= self.env.max_steps, self._start(self.steps + 1)
+        if self.hidden is not None:
+            assign(self.hidden, self.active, start.where((terminated | truncated)[:, None], state))
         assign(self.time, self.active, torch.where(terminated | truncated, 0, self.time + 1))
-        return reward.to(self.dtype), state, terminated, truncated, self._start(self.steps + 1)
+        after, start = self.env.observe(state), self.env.observe(start)
+        return reward.to(self.dtype), after, terminated, truncated, start
 
 
 class AsGymnasium(gymnasium.Env):
@@ -95,25 +113,22 @@ class AsGymnasium(gymnasium.Env):
     def __init__(self, env: TensorEnvironment) -> None:
         self.env = env
         self.observation_space, self.action_space = env.spec()[:2]
-        self.state = zeros_in(self.observation_space, Population([0], dtype=torch.float64))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         super().reset(seed=seed)
-        self.state.copy_(
-            self.env.start(torch.from_numpy(self.np_random.random((1, self.env.draws))))
-        )
+        self.state = self.env.start(torch.from_numpy(self.np_random.random((1, self.env.draws))))
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         if isinstance(self.action_space, Discrete) and not self.action_space.contains(action):
             raise ValueError(f"action {action!r} is not in {self.action_space}")
-        self.state, reward, terminated = self.env.move(self.state, torch.as_tensor(action)[None])
         normal = torch.from_numpy(self.np_random.standard_normal((1, self.env.shocks)))
-        self.state = self.env.disturb(self.state, normal)
+        action = torch.as_tensor(action)[None]
+        self.state, reward, terminated = self.env.step(self.state, action, normal)
         return self._observe(), float(reward), bool(terminated), False, {}
 
     def _observe(self) -> Any:
-        return np.array(self.state[0].numpy(), self.observation_space.dtype)[()]
+        return np.array(self.env.observe(self.state)[0].numpy(), self.observation_space.dtype)[()]
 
 
 def register(cls: type[TensorEnvironment]) -> None:

@@ -2,7 +2,7 @@
 
 from rltrace.nn.adam import Adam
 from rltrace.nn.layers import MLP, Conv, Encoder, Features, Linear, one_hot, sparsify
-from rltrace.nn.networks import Networks
+from rltrace.nn.networks import Networks, normed_silu
 from rltrace.nn.normalise import RunningMoments
 from rltrace.nn.tiles import BinaryLinear, Table, Tiles
 
@@ -18,6 +18,7 @@ __all__ = [
     "RunningMoments",
     "Table",
     "Tiles",
+    "normed_silu",
     "one_hot",
     "sparsify",
 ]

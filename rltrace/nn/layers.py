@@ -41,6 +41,9 @@ class Encoder(nn.Module):
             return one_hot(obs, self.size).to(self.dtype)
         return (obs - self.centre) / self.radius
 
+    def undo(self, x: Tensor) -> Tensor:
+        return x.argmax(-1).int() if self.discrete else self.centre + x * self.radius
+
 
 class Linear(nn.Module):
     """Weights from U(±1/√fan_in), biases zero. `name` keys the random draws."""

@@ -4,8 +4,14 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from rltrace.core.population import Population
+
+
+def normed_silu(x: Tensor) -> Tensor:
+    """An activation for `Networks` that is bounded, since it first scales a layer to unit RMS."""
+    return F.silu(x * (x.square().mean(1, keepdim=True) + 1e-4).rsqrt())
 
 
 class Networks(nn.Module):
@@ -40,6 +46,10 @@ class Networks(nn.Module):
     def forward(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
         """(P, K or 1, B, inputs) → (P, K, B, outputs), with other `weights` if given."""
         return self.with_features(x, weights)[0]
+
+    def columns(self, x: Tensor, weights: Tensor | None = None) -> Tensor:
+        """The same with features first: (P, K or 1, inputs, ...) → (P, K, outputs, ...)."""
+        return self(x.flatten(3).mT, weights).mT.unflatten(3, x.shape[3:])
 
     def with_features(self, x: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The outputs, and what the last layer reads, (P, K, B, F)."""

@@ -17,6 +17,7 @@ class Agent(nn.Module):
 
     predicts = False  # evaluates a fixed policy, and can be scored against its values
     ticks_per_step = 1.0  # a rough count, to judge whether compiling pays
+    separable = True  # whether any block of its members can take a step without the others
 
     def __init__(self, population: Population) -> None:
         super().__init__()
@@ -36,6 +37,9 @@ class Agent(nn.Module):
     def policy(self, obs: Tensor, step: Tensor, greedy: bool = False) -> Tensor:
         """An action of the policy as it stands."""
         raise NotImplementedError
+
+    def watch(self, t: Transition) -> None:
+        """With learning off, see what an action led to."""
 
     def value(self, obs: Tensor) -> Tensor:
         """The estimated return from `obs`."""
@@ -65,10 +69,11 @@ class Frozen(Agent):
 
     def __init__(self, population: Population, agent: Agent, greedy: bool) -> None:
         super().__init__(population)
-        self.agent, self.greedy = agent, greedy
+        self.agent, self.greedy, self.separable = agent, greedy, agent.separable
 
     def act(self, obs: Tensor, step: Tensor) -> Tensor:
         return self.agent.policy(obs, step + 2**31, self.greedy)  # draws training never used
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
+        self.agent.watch(t)
         return t.reward

@@ -7,7 +7,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from rltrace.core.accelerate import accelerate, no_denormals, should_compile
+from rltrace.core.accelerate import accelerate, no_denormals, should_compile, state_of
 from rltrace.core.blocks import Blocks, block_size
 from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
@@ -60,13 +60,13 @@ class Loop(nn.Module):
         size = sum(tensor.nbytes for tensor in self.state())
         tick_seconds = 6e-4 + 5e-7 * population.size + 3e-10 * size  # eager, roughly
         self.compiled = should_compile(job.compile, ticks * tick_seconds)
-        self.in_blocks = self.env.simulate is None and population.device.type == "cpu"
+        self.in_blocks = agent.separable and not env.simulate and population.device.type == "cpu"
         fits = BLOCK_BYTES[self.compiled] * job.threads * population.size // size
         self.block = block_size(population.size, fits) if self.in_blocks else population.size
         self.engines: dict[int, tuple[Blocks, list[Step]]] = {}
 
     def state(self) -> list[Tensor]:
-        return [*self.parameters(), *self.buffers()]
+        return state_of(self)
 
     @torch.no_grad()
     def act(self) -> None:

@@ -48,7 +48,7 @@ class Recorder(Frozen):
 
     def learn(self, t: Transition, step: Tensor) -> Tensor:
         self.ring.add(t, step)
-        return t.reward
+        return super().learn(t, step)
 
 
 def collect(
@@ -84,5 +84,7 @@ def as_log(spec: Spec, columns: list[Tensor]) -> Log:
     if isinstance(spec.actions, Box):
         actions = actions.clip(spec.actions.low, spec.actions.high)  # as the environment got them
     states, actions, after = (x.reshape(len(x), -1) for x in (states, actions, after))
-    described = spec.observations, spec.actions, spec.state_names, spec.action_names
+    if spec.image and spec.observations.dtype == np.uint8:
+        states, after = states.astype(np.uint8), after.astype(np.uint8)
+    described = spec.observations, spec.actions, spec.state_names, spec.action_names, spec.image
     return Log(states, actions, rewards, after, terminated, truncated, *described)

@@ -21,6 +21,7 @@ from rltrace.core.errors import UserError
 from rltrace.core.folder import replacing
 from rltrace.envs.base import Camera
 from rltrace.online.loop import Loop
+from rltrace.simulators.suite import NEEDS_GL, headless_gl
 
 SIDE = 320  # smaller pictures are enlarged to about this
 FPS = 25  # steps are skipped to come near this
@@ -35,10 +36,9 @@ def record(loop: Loop, member: int, path: Path) -> None:
     write = _writer(path)
     camera = loop.env.camera(member)
     stride = max(1, round(camera.fps / FPS))
-    headless = sys.platform == "linux" and not {"DISPLAY", "MUJOCO_GL"} & set(os.environ)
     try:
         with (
-            patch.dict(os.environ, {"MUJOCO_GL": "egl"} if headless else {}),
+            patch.dict(os.environ, headless_gl()),
             replacing(path) as draft,
         ):
             write(islice(_shots(loop, member, camera), 0, None, stride), camera.fps / stride, draft)
@@ -75,10 +75,7 @@ def _picture(camera: Camera) -> Image.Image:
         with patch.object(sys, "unraisablehook", lambda _: None):  # a half-made viewer's __del__
             traceback.clear_frames(error.__traceback__)
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UserError(
-            f"video: rendering failed: {cause}\nMuJoCo without a display needs EGL (Debian: "
-            "libegl1), or libosmesa6 with MUJOCO_GL=osmesa."
-        ) from None
+        raise UserError(f"video: rendering failed: {cause}\n{NEEDS_GL}") from None
     if pixels.dtype.kind == "f":
         pixels = 255 * pixels
     image = Image.fromarray(pixels.astype(np.uint8))

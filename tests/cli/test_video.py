@@ -2,15 +2,13 @@ import csv
 import os
 import shutil
 import subprocess
-from ctypes.util import find_library
 from pathlib import Path
 
 import pytest
+from helpers import needs_egl
 from PIL import Image
 
 from rltrace.online import video
-
-needs_egl = pytest.mark.skipif(not find_library("EGL"), reason="no EGL library")
 
 
 def seconds(path):

@@ -65,15 +65,15 @@ def test_a_member_that_diverges_is_marked_and_the_others_go_on():
 
 
 @pytest.mark.parametrize(
-    ("work", "replayed"),
+    "work",
     [
-        (lambda x: x.sin(), True),
-        (lambda x: (x @ x).tanh(), True),
-        (lambda x: x.cummax(0)[0], False),
+        lambda x: x.sin(),
+        lambda x: (x @ x).tanh(),
+        lambda x: x.cummax(0)[0],
     ],
     ids=["one kernel", "a library call between kernels", "an operation that allocates"],
 )
-def test_a_step_is_replayed_where_that_is_sound(work, replayed, monkeypatch):
+def test_a_step_is_replayed(work, monkeypatch):
     x, captures = randn(0, 20, 20), []
 
     def spy(step):
@@ -82,7 +82,7 @@ def test_a_step_is_replayed_where_that_is_sound(work, replayed, monkeypatch):
 
     monkeypatch.setattr("rltrace.core.accelerate.on_cpu", spy)
     step = accelerate(lambda: x.copy_(work(x + 1) / 2), [x])
-    assert (captures[0][0] is not step) == replayed
+    assert captures[0][0] is not step
     for seed in (1, 2):
         x.copy_(randn(seed, 20, 20))
         step()

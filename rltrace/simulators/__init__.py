@@ -1,0 +1,1 @@
+"""dm_control behind Gymnasium's interface. Worker processes import this, so it needs no PyTorch."""
