@@ -27,6 +27,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python scripts/bench.py
 	$(BIN)/python scripts/bench_offline.py
+	$(BIN)/python scripts/bench_latent.py
 
 # The figures are independent: make -j2 figures
 figures: $(FIGURES)

@@ -8,7 +8,7 @@ Stable-Baselines3, SBX and EconML are timed if they are installed: pip install s
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -169,16 +169,16 @@ CASES: dict[str, Callable[[], Iterator[Row]]] = {
 }
 
 
-def main(word: str = "") -> None:
+def table(cases: Mapping[str, Callable[[], Iterator[Row]]], word: str = "") -> None:
     torch.set_num_threads(1)
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # JAX and NumPy would take every core
     print("| Case | Peer | Library speed-up | Command speed-up | Peer | Library | Command |")
     print("|---|---|---|---|---|---|---|")
-    for name, peer, *times in (row for k, case in CASES.items() if word in k for row in case()):
+    for name, peer, *times in (row for k, case in cases.items() if word in k for row in case()):
         ratios = [f"{times[0] / x:.3g}" if times[0] and x else "-" for x in times[1:]]
         seconds = [f"{x:.3g} s" if x else "-" for x in times]
         print(f"| {' | '.join([name, peer or '-', *ratios, *seconds])} |", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    table(CASES, *sys.argv[1:])

@@ -130,7 +130,7 @@ class Reader(nn.Module):
     recurrent state can be carried over, and after `context` windows on average jumps at random.
 
     Member i has `lanes` lanes from `origin[i]`. A window that passes a lane's end goes on from its
-    start. With `holds_out`, the end of each lane is kept for `held_out`.
+    start. With `holds_out`, the end of each lane is never read.
     """
 
     def __init__(
@@ -147,7 +147,7 @@ class Reader(nn.Module):
         self.source, self.lanes, self.context = (replay,), lanes, context
         self.batch, self.length, self.ahead = shape
         self.origin = nn.Buffer(origin[:, None, None].clone(), persistent=False)
-        self.holds_out = nn.Buffer(torch.full_like(self.origin, holds_out), persistent=False)
+        self.holds_out = nn.Buffer(torch.full_like(self.origin, holds_out).bool(), persistent=False)
         self.noise = population.noise("replay", 3 * self.batch)
         self.lane = nn.Buffer(population.zeros(1, self.batch, dtype=torch.long))  # among its own
         self.row = nn.Buffer(self.lane - 1)
@@ -164,7 +164,8 @@ class Reader(nn.Module):
         lane, row, chance = self.noise.bits(count).unflatten(1, (3, 1, -1)).unbind(1)
         jump = (chance % self.context == 0) | (self.row < self._span(self.lane)[0])
         lane = torch.where(jump, lane % self.lanes, self.lane)
-        low, high, _ = self._span(lane)
+        low, middle, high = self._span(lane)
+        high = torch.where(self.holds_out, middle, high)
         start = torch.where(jump, row, self.row - low)
         obs, facts, rows = self._take(lane, low, high, start, jump, self.length)
         self.obs.copy_(obs)
@@ -173,7 +174,7 @@ class Reader(nn.Module):
         self.row.copy_(rows[:, self.length - 1, None] + 1)
 
     def spread(self, count: int, held_out: bool, length: int | None = None) -> Window:
-        """`count` windows spaced evenly over the training rows, or over the others."""
+        """`count` windows spaced evenly over the ends of the lanes, or over the rest."""
         place = torch.arange(count, device=self.row.device).expand(len(self.row), 1, -1)
         low, middle, high = self._span(lane := place % self.lanes)
         low, high = (middle, high) if held_out else (low, middle)
@@ -181,8 +182,9 @@ class Reader(nn.Module):
         return Window.of(*self._take(lane, low, high, start, place >= 0, length or self.length)[:2])
 
     def _span(self, lane: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """A lane's oldest row, the first that may be held out, and the one after its newest."""
         low, high = self.source[0].span(self.origin + lane)
-        return low, high - self.holds_out * ((high - low) // HELD_OUT).clamp(min=1), high
+        return low, high - ((high - low) // HELD_OUT).clamp(min=1), high
 
     def _take(
         self, lane: Tensor, low: Tensor, high: Tensor, start: Tensor, fresh: Tensor, length: int

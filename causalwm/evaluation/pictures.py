@@ -81,7 +81,7 @@ def _draw(world: WorldModel, rows: Mapping[str, Tensor]) -> Figure:
 
 def _strips(rows: Mapping[str, Tensor]) -> Figure:
     steps = range(len(rows["observed"]))[FRAMES]
-    figure = Figure((2 + 1.1 * len(steps), 0.4 + 1.1 * len(rows)), layout="constrained")
+    figure = Figure((2.6 + 1.1 * len(steps), 0.4 + 1.1 * len(rows)), layout="constrained")
     grid = figure.subplots(len(rows), len(steps), squeeze=False)
     for panels, (name, x) in zip(grid, rows.items(), strict=True):
         x = x.nan_to_num().clamp(0, 1)

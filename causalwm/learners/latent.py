@@ -75,7 +75,7 @@ class Fitting(nn.Module):
         self.windows = max(1, steps // keys.length)
         self.draws = rssm.ends[-1] + self.code  # for each step
         self.noise = population.noise("latent", self.draws * keys.length * keys.batch)
-        self.decayed = nn.Buffer(population.zeros() + 1, persistent=False)  # the rate's way down
+        self.pace = nn.Buffer(population.zeros() + 1)  # the share of `lr` that a stage now wants
         estimates = [f"information/I{i + 1}" for i in range(4 * bool(informed))]
         self.watched = ("loss/total", *(f"loss/{name}" for name in names), *estimates)
         # What the last step left: those values, and its window's states and ends.
@@ -114,7 +114,7 @@ class Fitting(nn.Module):
     @torch.enable_grad()
     def step(self) -> None:
         count, number = self.adam.count.clone(), self.numbers
-        rate = number["lr"] * (1 + self.decayed * (number["lr_decay"] - 1))
+        rate = number["lr"] * self.pace
         window, before = (
             self.reader.window,
             State(*(x[..., -1, :].clone() for x in (self.h, self.z))),

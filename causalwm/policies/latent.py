@@ -18,7 +18,7 @@ from rltrace.returns import lambda_returns
 
 CLIP = 100.0
 SLOW = 0.05  # how far the target critic and the returns' spread follow in an update
-NUMBERS = ("gamma", "lam", "entropy", "actor_lr", "critic_lr", "temperature")
+NUMBERS = ("gamma", "lam", "entropy", "actor_lr", "critic_lr", "temperature", "anneal")
 
 
 class BehaviourKeys(Settings):
@@ -31,6 +31,7 @@ class BehaviourKeys(Settings):
     entropy: Rate = 0.003
     actor_lr: Rate = 0.001
     critic_lr: Rate = 0.001
+    anneal: Rate = 0.0
 
 
 class Behaviour(nn.Module):
@@ -64,6 +65,10 @@ class Behaviour(nn.Module):
         draws = keys.horizon * keys.starts * (self.actor.size + rssm.ends[self.blocks])
         self.noise = population.noise("imagination", draws)
         self.through = keys.straight_through or not self.actor.discrete
+
+    def pace(self, count: Tensor) -> Tensor:
+        """The share of every rate, the model's too, that is left after `count` updates."""
+        return 1 / (1 + self.numbers["anneal"] * count / 1000)
 
     def seen(self, state: State) -> Tensor:
         """The actor's inputs, (P, N, F)."""
@@ -136,8 +141,8 @@ class Behaviour(nn.Module):
         actor_loss = -(weight * (gain + number["entropy"] * entropy)).mean((1, 2))
         error = self.value(earlier) - _symlog(returns.detach())
         critic_loss = (weight * error.square() / 2).mean((1, 2))
-        self.actor_adam.descend(actor_loss, [self.numbers["actor_lr"]])
-        self.critic_adam.descend(critic_loss, [self.numbers["critic_lr"]])
+        self.actor_adam.descend(actor_loss, [self.pace(count) * self.numbers["actor_lr"]])
+        self.critic_adam.descend(critic_loss, [self.pace(count) * self.numbers["critic_lr"]])
         self.slow.lerp_(self.critic.weights.detach(), SLOW)
         return [returns[:, 0].mean(1), critic_loss, entropy.mean((1, 2)), reward.mean((1, 2))]
 

@@ -29,7 +29,7 @@ class Updates(nn.Module):
     scored: tuple[str, ...] = ()  # and of the results that also end a curve
 
     def __init__(
-        self, job: Job, population: Population, total: int, every: int, seconds: float
+        self, job: Job, population: Population, total: int, every: int, seconds: float = 0
     ) -> None:
         super().__init__()
         self.total, self.every = total, every

@@ -21,7 +21,7 @@ from rltrace.core.errors import UserError
 from rltrace.core.folder import replacing
 from rltrace.envs.base import Camera
 from rltrace.online.loop import Loop
-from rltrace.simulators.suite import NEEDS_GL, headless_gl
+from rltrace.simulators.suite import headless_gl, no_rendering
 
 SIDE = 320  # smaller pictures are enlarged to about this
 FPS = 25  # steps are skipped to come near this
@@ -74,8 +74,7 @@ def _picture(camera: Camera) -> Image.Image:
     except Exception as error:  # each renderer and GL library fails in its own way
         with patch.object(sys, "unraisablehook", lambda _: None):  # a half-made viewer's __del__
             traceback.clear_frames(error.__traceback__)
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UserError(f"video: rendering failed: {cause}\n{NEEDS_GL}") from None
+        raise no_rendering("video", error) from None
     if pixels.dtype.kind == "f":
         pixels = 255 * pixels
     image = Image.fromarray(pixels.astype(np.uint8))

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from rltrace.core.errors import UserError
 from rltrace.simulators import backgrounds
 from rltrace.simulators.backgrounds import SIDE
-from rltrace.simulators.suite import NEEDS_GL, Suite
+from rltrace.simulators.suite import Suite, no_rendering
 
 SENSORS = {"cheetah": "speed", "reacher": "finger_to_target_dist", "walker": "torso_height"}
 
@@ -27,7 +27,7 @@ class Pixels(Suite):
         try:  # before dm_control, which would load it with rendering off
             import mujoco
         except Exception as error:  # each GL library fails in its own way
-            raise _no_rendering(error) from None
+            raise no_rendering("env.pixels", error) from None
         super().__init__(name, repeat, "rgb_array")
         self.mujoco, self.distractor, self.videos, self.shadows = (
             mujoco,
@@ -94,7 +94,7 @@ class Pixels(Suite):
             try:
                 self.renderer = self.mujoco.Renderer(self.model, SIDE, SIDE)
             except Exception as error:
-                raise _no_rendering(error) from None
+                raise no_rendering("env.pixels", error) from None
             flags = self.mujoco.mjtRndFlag
             for flag in (flags.mjRND_SHADOW, flags.mjRND_REFLECTION):
                 self.renderer.scene.flags[flag] = self.shadows
@@ -102,8 +102,3 @@ class Pixels(Suite):
             self.env.physics.data.ptr, 2 if self.domain == "quadruped" else 0
         )
         return self.renderer.render()
-
-
-def _no_rendering(error: Exception) -> UserError:
-    cause = str(error).strip().partition("\n")[0] or type(error).__name__
-    return UserError(f"env.pixels: rendering failed: {cause}\n{NEEDS_GL}")

@@ -15,9 +15,13 @@ from rltrace.core.errors import UserError, choose
 
 log = logging.getLogger(__name__)
 
-NEEDS_GL = (
-    "MuJoCo without a display needs EGL (Debian: libegl1), or libosmesa6 with MUJOCO_GL=osmesa."
-)
+
+def no_rendering(key: str, error: Exception) -> UserError:
+    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    return UserError(
+        f"{key}: rendering failed: {cause}\nMuJoCo without a display needs EGL (Debian: libegl1), "
+        "or libosmesa6 with MUJOCO_GL=osmesa."
+    )
 
 
 def headless_gl() -> dict[str, str]:

@@ -5,6 +5,7 @@ import psutil
 import pytest
 import torch
 from helpers import LATENT, build, finish, needs_egl, run
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from causalwm.algorithms import Denoised, Dreamer, IFactor, IFactorNoMI
@@ -131,6 +132,7 @@ def test_pictures_from_training_to_tensorboard_a_data_set_and_back(tracewm, monk
     }
     images = EventAccumulator("r/tensorboard/figures").Reload().Tags()["images"]
     assert {"reconstruction", "open_loop", "blocks", "block_r2"} < set(images)
+    assert Image.open("r/figures/open_loop.png").width > 500  # two steps or more
     assert len(Path("r/block_r2.csv").read_text().splitlines()) == 17
 
     assert tracewm("eval", "run=r", "episodes=1", "video=true")[0] == 0

@@ -46,7 +46,7 @@ CARTPOLE |= {"beta1": 0.5, "beta2": 0.5, "beta3": 0.15, "beta4": 0.15}
 
 PIXEL_CARTPOLE = CARTPOLE | {"steps": 112_000, "buffer": 200_000, "restarts": 2, "lr": 0.005}
 PIXEL_CARTPOLE |= {"latent": (4, 4, 2, 6), "code": 8, "straight_through": True, "temperature": 0.7}
-PIXEL_CARTPOLE |= {"beta1": 0.4, "beta2": 0.4, "beta3": 0.2, "beta4": 0.2}
+PIXEL_CARTPOLE |= {"beta1": 0.4, "beta2": 0.4, "beta3": 0.2, "beta4": 0.2, "anneal": 1.0}
 
 
 def usual(env: object, spec: Spec) -> Values:

@@ -9,6 +9,7 @@ from gymnasium.spaces import Box
 from causalwm.algorithms.ifactor.keys import Keys, usual
 from causalwm.algorithms.ifactor.training import Training
 from causalwm.data.replay import row_bytes
+from rltrace.core.accelerate import should_compile
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Recipe
 from rltrace.core.memory import must_fit
@@ -18,6 +19,7 @@ from rltrace.envs.base import Spec
 from rltrace.envs.logged import Source
 
 OFFLINE_STEPS = 5_000
+SECONDS = 0.003  # an update counts for less than it takes, since this is slow to compile
 
 
 class IFactor(Keys, Recipe):
@@ -69,7 +71,12 @@ class IFactor(Keys, Recipe):
         must_fit(size, job.device, what, "Lower algo.buffer" + " or seeds" * (job.seeds > 1) + ".")
 
     def build(self, job: Job) -> Training:
-        return Training(self, job)
+        """Both stages use the model's compiled step, so they decide together."""
+        steps = job.steps or 0
+        updates = steps if job.dataset else (steps - self.warmup) // self.envs * self.updates
+        work = job.population().size * (self.restarts * self.pretrain + 2 * updates)
+        compiled = should_compile(job.compile, work * SECONDS)
+        return Training(self, job.model_copy(update={"compile": compiled}))
 
 
 class IFactorNoMI(IFactor):

@@ -24,7 +24,6 @@ from rltrace.online.loop import Loop
 log = logging.getLogger(__name__)
 
 ROUND = 50  # updates between points of the curves
-SECONDS = 0.01  # of an eager update, roughly
 SCORED_EVERY = 10  # rounds
 
 
@@ -42,7 +41,7 @@ class Restarts(Updates):
 
     def __init__(self, keys: Keys, job: Job, fitting: Fitting) -> None:
         self.watched, self.population = fitting.watched, job.population().copies(keys.restarts)
-        super().__init__(job, self.population, keys.pretrain, ROUND, SECONDS)
+        super().__init__(job, self.population, keys.pretrain, ROUND)
         self.fitting, self.restarts = fitting, keys.restarts
         self.gather: Callable[[], None] = lambda: None  # makes the first data
 
@@ -52,7 +51,8 @@ class Restarts(Updates):
             self.fitting.fit_scales()
 
     def update(self) -> list[Tensor]:
-        self.fitting.decayed.copy_((2 * self.count.to(self.averages) / self.total - 1).clamp(min=0))
+        fallen = (2 * self.count.to(self.averages) / self.total - 1).clamp(min=0)
+        self.fitting.pace.copy_(1 + fallen * (self.fitting.numbers["lr_decay"] - 1))
         return list(self.fitting.values.unbind(1))
 
     def engine(self) -> list[Step]:
@@ -102,7 +102,7 @@ class Offline(Updates):
         judge: Judge,
     ) -> None:
         self.watched = fitting.watched + behaviour.watched
-        super().__init__(job, job.population(), updates, ROUND, 2 * SECONDS)
+        super().__init__(job, job.population(), updates, ROUND)
         self.fitting, self.behaviour, self.outside = fitting, behaviour, (restarts, judge)
 
     def advance(self) -> None:
@@ -114,6 +114,7 @@ class Offline(Updates):
     def update(self) -> list[Tensor]:
         fitting = self.fitting
         learned = self.behaviour.update(State(fitting.h, fitting.z), fitting.terminated, self.count)
+        fitting.pace.copy_(self.behaviour.pace(self.count) * fitting.numbers["lr_decay"])
         return [*fitting.values.unbind(1), *learned]
 
     def state(self) -> list[Tensor]:

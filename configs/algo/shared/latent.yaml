@@ -48,3 +48,4 @@ lam: null
 entropy: null
 actor_lr: null
 critic_lr: null
+anneal: null
