@@ -16,8 +16,9 @@ import torch
 from bench_offline import Row, last_stage, table, timed, whole
 
 ENVS, WARMUP = 4, 400
-PEER = f"""exp=dreamer_v3 env.num_envs={ENVS} env.sync_env=true env.capture_video=false num_threads=1
-    algo.learning_starts={WARMUP} algo.replay_ratio={1 / ENVS} algo.run_test=false algo.mlp_layers=1
+PEER = f"""exp=dreamer_v3 env.num_envs={ENVS} env.sync_env=true env.capture_video=false
+    algo.learning_starts={WARMUP} algo.replay_ratio={1 / ENVS} algo.mlp_layers=1
+    algo.run_test=false num_threads=1
     metric.log_level=0 checkpoint.save_last=false buffer.memmap=false buffer.size=10000
     algo.critic.bins=15 algo.world_model.reward_model.bins=15 algo.world_model.stochastic_size=4
     algo.world_model.discrete_size=6 algo.world_model.encoder.cnn_channels_multiplier=4"""

@@ -88,9 +88,15 @@ SMALL_LATENT = {f"algo.{key}": x for key, x in LATENT.items()} | {
 }
 WIRED_OTHERWISE = ["denoised", "ifactor_no_mi"]  # the same code as ifactor
 CASES = [name for name in options("algo") | EXTRA if name not in WIRED_OTHERWISE]
-FAMILIES = ["td_lambda", "n_step_sarsa", "tiles", "stream_q", "mujoco", "focus", "galileo"]
-EVERYTHING = bool(os.environ.get("THOROUGH"))
-THROUGH_INDUCTOR = CASES if EVERYTHING else FAMILIES  # each takes 5 to 100 s
+THROUGH_INDUCTOR = ["td_lambda", "tiles", "mujoco", "sac"]  # each takes 5 to 100 s
+KILLED_OFTEN = [
+    "td_lambda",
+    "stream_ac",
+    "focus",
+    "ifactor",
+]  # the runner's part is the same for all
+if os.environ.get("THOROUGH"):
+    THROUGH_INDUCTOR = KILLED_OFTEN = CASES
 cases = pytest.mark.parametrize("case", CASES)
 devices = pytest.mark.parametrize("device", DEVICES)
 
@@ -228,10 +234,7 @@ def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
         (0, ("fsync", 1)),  # while writing a checkpoint
         (0, ("add_results", 0)),  # while reporting
     ]
-    thorough = (
-        case in (*FAMILIES, "ifactor") and not compiled
-    )  # the runner's part is the same for all
-    for seconds, moment in attempts if thorough or EVERYTHING else attempts[1:2]:
+    for seconds, moment in attempts if case in KILLED_OFTEN and not compiled else attempts[1:2]:
         config = {**job.to_config(), "checkpoint_seconds": seconds}
         child = processes.Process(
             target=train_until_killed, args=(config, tmp_path / "killed", moment)

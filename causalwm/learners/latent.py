@@ -57,11 +57,8 @@ class Fitting(nn.Module):
 
     def __init__(self, keys: FitKeys, spec: Spec, population: Population, reader: Reader) -> None:
         super().__init__()
-        self.world, self.reader, self.mi_start = (
-            WorldModel(keys, spec, population),
-            reader,
-            keys.mi_start,
-        )
+        self.world = WorldModel(keys, spec, population)
+        self.reader, self.mi_start = reader, keys.mi_start
         rssm, self.shape = self.world.rssm, (keys.length, keys.batch)
         self.adam = Adam(*self.world.parameters(), clip=CLIP)
         self.numbers = Swept(population, keys, [*WEIGHTS.values(), *NUMBERS])
@@ -72,7 +69,7 @@ class Fitting(nn.Module):
             Information(population, rssm.sizes, self.world.actions) if informed else None
         )
         steps = min(SAMPLE[0], SAMPLE[1] // reader.obs.shape[3], keys.length * keys.batch**2)
-        self.windows = max(1, steps // keys.length)
+        self.windows = max(1, steps // keys.length)  # in that sample
         self.draws = rssm.ends[-1] + self.code  # for each step
         self.noise = population.noise("latent", self.draws * keys.length * keys.batch)
         self.pace = nn.Buffer(population.zeros() + 1)  # the share of `lr` that a stage now wants
@@ -115,10 +112,8 @@ class Fitting(nn.Module):
     def step(self) -> None:
         count, number = self.adam.count.clone(), self.numbers
         rate = number["lr"] * self.pace
-        window, before = (
-            self.reader.window,
-            State(*(x[..., -1, :].clone() for x in (self.h, self.z))),
-        )
+        window = self.reader.window
+        before = State(*(x[..., -1, :].clone() for x in (self.h, self.z)))
         normal = self.noise.normal(count).unflatten(1, (-1, *self.shape))
         terms, belief = self.terms(window, before, normal)
         loss, bounds = self.loss(terms), []
@@ -158,6 +153,5 @@ class Fitting(nn.Module):
         """The objective without its information terms, which depend on how good the critics are."""
         window, rssm = self.reader.spread(self.windows, held_out=True), self.world.rssm
         uniform = population.uniform("held out", self.draws, self.shape[0], self.windows)
-        return self.loss(
-            self.terms(window, rssm.initial(self.windows), torch.special.ndtri(uniform))[0]
-        )
+        terms, _ = self.terms(window, rssm.initial(self.windows), torch.special.ndtri(uniform))
+        return self.loss(terms)

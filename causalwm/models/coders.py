@@ -26,7 +26,7 @@ class Scale(nn.Module):
         """From (P, N, D). What does not vary keeps its units."""
         deviation, mean = torch.std_mean(x, 1, correction=0)
         self.mean.copy_(mean)
-        self.deviation.copy_(deviation.where(deviation > 1e-6 * (1 + mean.abs()), 1))
+        self.deviation.copy_(deviation.where(deviation > 1e-6 * mean.abs(), 1))
 
     def forward(self, x: Tensor) -> Tensor:
         return BEND * ((x - self.mean[:, None]) / (BEND * self.deviation[:, None])).asinh()

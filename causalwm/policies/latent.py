@@ -26,7 +26,6 @@ class BehaviourKeys(Settings):
     horizon: Count = 15
     starts: Count = 128
     temperature: Fraction = 1.0  # the share of the prior's noise that is imagined
-    straight_through: bool = False
     lam: Fraction = 0.95
     entropy: Rate = 0.003
     actor_lr: Rate = 0.001
@@ -38,8 +37,8 @@ class Behaviour(nn.Module):
     """From `starts` posterior states, the prior rolls the rewarded blocks `horizon` steps on.
 
     With G the λ-return under a slow copy of the critic, the critic fits symlog G, and the actor
-    raises (G − v)/max(1, the spread of G) + `entropy`·H. The gradient goes through the model;
-    for discrete actions it is REINFORCE's, unless `straight_through`.
+    raises (G − v)/max(1, the spread of G) + `entropy`·H. Continuous actions take the gradient
+    through the model, and discrete ones REINFORCE's.
     """
 
     watched = ("behaviour/value", "behaviour/critic_loss", "behaviour/entropy", "behaviour/reward")
@@ -64,7 +63,6 @@ class Behaviour(nn.Module):
         self.horizon, self.starts = keys.horizon, keys.starts
         draws = keys.horizon * keys.starts * (self.actor.size + rssm.ends[self.blocks])
         self.noise = population.noise("imagination", draws)
-        self.through = keys.straight_through or not self.actor.discrete
 
     def pace(self, count: Tensor) -> Tensor:
         """The share of every rate, the model's too, that is left after `count` updates."""
@@ -87,9 +85,6 @@ class Behaviour(nn.Module):
         def cell(carry: Sequence[Tensor], row: Sequence[Tensor], weights: Sequence[Tensor]) -> list:
             state, (uniform, normal) = State(*carry), row
             action, log_p = self.actor.sample(self.seen(state).detach(), uniform.mT, weights[0])
-            if self.actor.discrete and self.through:
-                p = self.actor.log_probabilities(self.seen(state).detach(), weights[0]).exp()
-                action = action + p - p.detach()
             h, _, prior = rssm.predict(
                 state, action.mT, torch.zeros_like(normal[:, :1]), weights[1:]
             )
@@ -103,7 +98,7 @@ class Behaviour(nn.Module):
             uniform,
             self.numbers["temperature"][:, None, None] * math.sqrt(2) * torch.erfinv(2 * rest - 1),
         )
-        actor = self.actor.weights if self.through else self.actor.weights.detach()
+        actor = self.actor.weights.detach() if self.actor.discrete else self.actor.weights
         weights = [actor, *(x.detach()[:, : self.blocks] for x in rssm.transition_weights())]
         *path, action, log_p = (x.movedim(0, -2) for x in scan(cell, start, rows, weights))
         path = [torch.cat([x[..., None, :], y], -2) for x, y in zip(start, path, strict=True)]
@@ -135,7 +130,7 @@ class Behaviour(nn.Module):
         if self.actor.discrete:
             log_all = self.actor.log_probabilities(self.seen(earlier)).mT.view(action.shape)
             entropy = -(log_all.exp() * log_all).sum(1)
-            gain = advantage if self.through else (action * log_all).sum(1) * advantage
+            gain = (action * log_all).sum(1) * advantage
         else:
             gain, entropy = advantage, -log_p
         actor_loss = -(weight * (gain + number["entropy"] * entropy)).mean((1, 2))

@@ -44,9 +44,10 @@ CARTPOLE: Values = {"steps": 48_000, "warmup": 16_000, "envs": 16, "pretrain": 2
 CARTPOLE |= {"latent": (2, 2, 1, 4), "memory": 0, "restarts": 3, "critic_lr": 0.002}
 CARTPOLE |= {"beta1": 0.5, "beta2": 0.5, "beta3": 0.15, "beta4": 0.15}
 
-PIXEL_CARTPOLE = CARTPOLE | {"steps": 112_000, "buffer": 200_000, "restarts": 2, "lr": 0.005}
-PIXEL_CARTPOLE |= {"latent": (4, 4, 2, 6), "code": 8, "straight_through": True, "temperature": 0.7}
-PIXEL_CARTPOLE |= {"beta1": 0.4, "beta2": 0.4, "beta3": 0.2, "beta4": 0.2, "anneal": 1.0}
+PIXEL_CARTPOLE = CARTPOLE | {"steps": 176_000, "buffer": 200_000, "restarts": 1, "lr": 0.005}
+PIXEL_CARTPOLE |= {"latent": (6, 6, 1, 4), "code": 8, "reward_weight": 200.0}
+PIXEL_CARTPOLE |= {"beta1": 0.23, "beta2": 0.23, "beta3": 0.2, "beta4": 0.2}
+PIXEL_CARTPOLE |= {"temperature": 0.7, "entropy": 0.002, "actor_lr": 0.002, "anneal": 0.3}
 
 
 def usual(env: object, spec: Spec) -> Values:

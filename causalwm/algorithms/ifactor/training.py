@@ -96,7 +96,7 @@ class Training(nn.Module):
         return self.agent.fitting.world
 
     def scores(self) -> Metrics:
-        scores = self._play(self.keys.eval_episodes, True) if self.job.env else {}
+        scores = self._play(self.keys.eval_episodes, False) if self.job.env else {}
         if isinstance(self.job.env, Factored):
             found = identification.identify(self.world, self.job.env, self.population)
             self.found = {name: x.cpu() for name, x in found.items()}

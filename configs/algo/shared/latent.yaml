@@ -41,7 +41,6 @@ context: null
 policy_hidden: null
 horizon: null
 starts: null
-straight_through: null
 temperature: null
 gamma: null
 lam: null
