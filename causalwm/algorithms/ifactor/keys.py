@@ -31,6 +31,8 @@ class Keys(FitKeys, BehaviourKeys):
 
 Values = dict[str, Any]
 
+STATES: Values = {"steps": 30_000, "anneal": 1.0}
+
 PICTURES: Values = {"steps": 50_000, "warmup": 2500, "envs": 4, "buffer": 200_000}
 PICTURES |= {"latent": (12, 12, 4, 8), "batch": 16, "obs_weight": 1.0, "reward_weight": 30.0}
 PICTURES |= {"beta1": 0.3, "beta2": 0.3, "beta3": 0.15, "beta4": 0.15}
@@ -52,7 +54,7 @@ PIXEL_CARTPOLE |= {"temperature": 0.7, "entropy": 0.002, "actor_lr": 0.002, "ann
 
 def usual(env: object, spec: Spec) -> Values:
     """The budget in `steps`, and the keys that differ from the classes' defaults."""
-    values = PICTURES if spec.image else {"steps": 30_000}
+    values = PICTURES if spec.image else STATES
     if isinstance(env, FactoredSynthetic):
         values = SYNTHETIC
     if isinstance(env, DistractorCartPole):
