@@ -48,8 +48,8 @@ CARTPOLE |= {"beta1": 0.5, "beta2": 0.5, "beta3": 0.15, "beta4": 0.15}
 
 PIXEL_CARTPOLE = CARTPOLE | {"steps": 176_000, "buffer": 200_000, "restarts": 1, "lr": 0.005}
 PIXEL_CARTPOLE |= {"latent": (6, 6, 1, 4), "code": 8, "reward_weight": 200.0}
-PIXEL_CARTPOLE |= {"beta1": 0.23, "beta2": 0.23, "beta3": 0.2, "beta4": 0.2}
-PIXEL_CARTPOLE |= {"temperature": 0.7, "entropy": 0.002, "actor_lr": 0.002, "anneal": 0.3}
+PIXEL_CARTPOLE |= {"beta1": 0.32, "beta2": 0.32, "beta3": 0.2, "beta4": 0.2}
+PIXEL_CARTPOLE |= {"temperature": 0.5, "entropy": 0.002, "actor_lr": 0.002, "anneal": 0.2}
 
 
 def usual(env: object, spec: Spec) -> Values:
