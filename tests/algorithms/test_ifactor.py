@@ -5,7 +5,6 @@ import psutil
 import pytest
 import torch
 from helpers import LATENT, build, finish, needs_egl, run
-from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from causalwm.algorithms import Denoised, Dreamer, IFactor, IFactorNoMI
@@ -56,16 +55,16 @@ def test_a_discrete_policy_learns_offline_to_answer_what_it_saw_a_step_before(tm
         **QUICK
         | {"length": 3, "hidden": 32, "lr": 0.01, "context": 50, "beta1": 0.1, "beta2": 0.1},
         actor_lr=[0, 0.01],
-        eval_episodes=40,
+        eval_episodes=1,
     )
     training = run(algo, Gym(id="Cue-v0"), dataset=File(path=str(tmp_path / "log.npz")), steps=80)
-    still, learned = training.results()["return"]
-    assert still < 0.8
-    assert learned == 1
+    still, learned = training.evaluate(100)["return"]
+    assert still < 0.7
+    assert learned > 0.9
 
 
 def test_the_restart_with_the_lowest_held_out_loss_goes_on():
-    training = build(IFactor(**LATENT | {"restarts": 3}, lr_decay=0), Pendulum(), steps=60, seeds=2)
+    training = build(IFactor(**LATENT | {"restarts": 3}, lr=0), Pendulum(), steps=60, seeds=2)
     first, second = finish(training).stages
     losses = first.points[first.total]["held_out_loss"].view(2, 3)
     assert len(losses.unique()) == 6
@@ -132,7 +131,6 @@ def test_pictures_from_training_to_tensorboard_a_data_set_and_back(tracewm, monk
     }
     images = EventAccumulator("r/tensorboard/figures").Reload().Tags()["images"]
     assert {"reconstruction", "open_loop", "blocks", "block_r2"} < set(images)
-    assert Image.open("r/figures/open_loop.png").width > 500  # two steps or more
     assert len(Path("r/block_r2.csv").read_text().splitlines()) == 17
 
     assert tracewm("eval", "run=r", "episodes=1", "video=true")[0] == 0

@@ -63,8 +63,8 @@ def test_held_out_rows_are_never_trained_on():
         source = Reader(replay, Population([0]), torch.tensor([0]), 1, (200, 5, 2), 2, holds_out)
         source.read(torch.tensor([0]))
         seen[holds_out] = set(source.window.obs.flatten().tolist())
-    held = set(source.spread(20, held_out=True).obs.flatten().tolist())
-    assert held == set(range(91, 101))
+        held = set(source.spread(20, held_out=True).obs.flatten().tolist())
+        assert held == set(range(91, 101))  # the figures show these, also once they are trained on
     assert seen[True] == set(range(91))
     assert seen[False] > held
 
