@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
-from scipy.fft import dct
 from torch import Tensor
 
 from causalwm.envs.hidden import Factored
@@ -20,7 +19,8 @@ FRICTION = 5e-4, 2e-6  # of the cart and of the pole
 NOISE = 0.002, 0.02, 0.005, 0.03
 QUARTILE = 0.6745  # of the standard normal
 SIDE, POLE, METRE = 64, 22.0, 6.0  # in pixels
-MIX = dct(np.eye(5), type=4, norm="ortho")  # a rotation with no zero in it
+# The DCT-IV matrix: a rotation with no zero in it.
+MIX = math.sqrt(2 / 5) * np.cos(math.pi / 5 * np.outer(np.arange(0.5, 5), np.arange(0.5, 5)))
 
 
 class DistractorCartPole(Factored):

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from scipy.linalg import block_diag
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -75,8 +74,11 @@ def _draw(seed: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     for i, (parents, acted) in enumerate([(4, True), (4, False), (8, True), (8, False)]):
         causes[:parents, 2 * i : 2 * i + 2] = 0.8 * orthogonal(parents, 2)
         causes[8:, 2 * i : 2 * i + 2] = acted * orthogonal(2, 2)
+    turns = np.zeros((8, 8))
+    for i in range(0, 8, 2):
+        turns[i : i + 2, i : i + 2] = orthogonal(2, 2)
     return {
-        "move": (causes, block_diag(*(orthogonal(2, 2) for _ in range(4)))),
+        "move": (causes, turns),
         "observe": (orthogonal(8, 8), orthogonal(8, 8)),
         "reward": (orthogonal(4, 4), orthogonal(4, 1)),
     }

@@ -28,7 +28,8 @@ def r2(x: Tensor, targets: Sequence[Tensor]) -> Tensor:
     for width in WIDTHS:
         kernel = (-width * distances).clamp(min=-50).exp()
         folds = list(zip(kernel[:half].chunk(FOLDS), y[:half].chunk(FOLDS), strict=True))
-        grams, moments = (torch.stack([k.T @ f[i] for f in folds for k in f[:1]]) for i in (0, 1))
+        grams = torch.stack([k.T @ k for k, _ in folds])
+        moments = torch.stack([k.T @ target for k, target in folds])
         # Each fold left out, and then none.
         grams, moments = (torch.cat([m.sum(0) - m, m.sum(0)[None]]) for m in (grams, moments))
         for penalty in PENALTIES:

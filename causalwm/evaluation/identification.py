@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from causalwm.data.replay import Window
 from causalwm.envs import Factored
 from causalwm.evaluation.blocks import matrix
 from causalwm.models.rssm import State
@@ -76,9 +75,8 @@ def _filtered(world: WorldModel, env: Factored, population: Population) -> tuple
     policy, encode = RandomPolicy(batch.spec, copies), Encoder(copies, batch.spec.actions)
     state, first, steps = world.rssm.initial(COPIES), copies.zeros() + 1, []
     for _ in range(STEPS):
-        row = batch.obs[None], encode(batch.action).T[:, None], *[first[None]] * 3
-        window = Window(*(x.expand(population.size, *x.shape) for x in row))
-        state = State(*(x[..., 0, :] for x in world.observe(window, state).state))
+        row = batch.obs, encode(batch.action).T, first
+        state = world.filter(state, *(x.expand(population.size, *x.shape) for x in row))
         steps.append((*state, batch.state.T.clone()))
         batch.send(policy(batch.steps), torch.ones_like(batch.active))
         first = batch.receive().done.to(first)

@@ -29,9 +29,10 @@ def sequences(world: WorldModel, window: Window, member: int) -> dict[str, Figur
     def shown(target: Tensor) -> Tensor:
         return world.coder.restore(target)[member].cpu()
 
-    seen = {"observed": shown(belief.target.unflatten(1, window.obs.shape[1:3])[:, :steps, column])}
     if world.image:
-        seen["observed"] = window.obs[member, :steps, column].cpu()
+        observed = window.obs[member, :steps, column].cpu()
+    else:
+        observed = shown(belief.target.unflatten(1, window.obs.shape[1:3])[:, :steps, column])
     actions = window.action[:, :, known:steps, column, None]
     predicted = _open_loop(world, State(h[..., :known, :], z[..., :known, :]), actions)
     alone = {
@@ -43,7 +44,7 @@ def sequences(world: WorldModel, window: Window, member: int) -> dict[str, Figur
         "open_loop": {f"predicted from\nsteps 0 to {known - 1}": shown(world.decode(predicted))},
         "blocks": alone,
     }
-    return {name: _draw(world, seen | x) for name, x in rows.items() if x}
+    return {name: _draw(world, {"observed": observed} | x) for name, x in rows.items() if x}
 
 
 def _open_loop(world: WorldModel, past: State, actions: Tensor) -> State:

@@ -6,7 +6,7 @@ all blocks, and M a block's memory.
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,8 @@ class Wiring(NamedTuple):
     acting: int  # and those that the actor reads
 
 
-WIRINGS = {
+WiringName = Literal["factored", "separate", "denoised", "single"]
+WIRINGS: dict[WiringName, Wiring] = {
     "factored": Wiring(("12a", "12", "1234a", "1234"), 2, 2),
     "separate": Wiring(("12a", "12", "3a", "4"), 2, 2),
     "denoised": Wiring(("1a", "2", "1234a", "1234"), 2, 1),
@@ -79,8 +80,8 @@ class RSSM(nn.Module):
         mask = [[kind in parents for kind in kinds] + [True] for parents in wiring.parents]
         self.mask = population.zeros().new_tensor(mask)[..., None]  # (K, inputs, 1)
 
-        def blocks(name: str, *sizes: int, linear: bool = True) -> Networks:
-            return Networks(population, len(mask), sizes, name, F.silu, linear)
+        def blocks(name: str, *sizes: int) -> Networks:
+            return Networks(population, len(mask), sizes, name, F.silu, linear=True)
 
         inputs, outputs = len(mask[0]), 2 * max(sizes)
         self.prior = blocks("prior", inputs + memory, hidden, outputs)

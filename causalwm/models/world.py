@@ -1,6 +1,6 @@
 """A world model: an RSSM between an encoder and the heads that predict what is seen and paid."""
 
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, flatdim
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from causalwm.data.replay import Window
 from causalwm.models.coders import Coder, Scale, Vectors
-from causalwm.models.rssm import RSSM, WIRINGS, Gaussian, State
+from causalwm.models.rssm import RSSM, WIRINGS, Gaussian, State, WiringName
 from causalwm.models.vision import Coded, Layout, Pictures
 from rltrace.core.population import Population
 from rltrace.core.settings import Count, Settings, Whole
@@ -20,7 +20,7 @@ from rltrace.nn import Networks, normed_silu
 class ModelKeys(Settings):
     """`latent` and `memory` are for each of four blocks; the `single` wiring has their sums."""
 
-    wiring: Literal["factored", "separate", "denoised", "single"] = "factored"
+    wiring: WiringName = "factored"
     latent: Annotated[tuple[Count, ...], Field(min_length=4, max_length=4)] = (8, 8, 4, 4)
     memory: Whole = 16
     hidden: Count = 64
@@ -82,6 +82,12 @@ class WorldModel(nn.Module):
             normal = e.new_zeros(len(e), self.rssm.ends[-1], length, batch)
         action, first = window.action[:, :, :length], window.first[:, None, :length]
         return Belief(*self.rssm.observe(state, action, first, e, normal), target)
+
+    def filter(self, state: State, obs: Tensor, action: Tensor, first: Tensor) -> State:
+        """One step by the posterior means, from (P, B, D), (P, A, B) and (P, B)."""
+        first = first[:, None]
+        window = Window(obs[:, None], action[:, :, None], first, first, first)  # no reward is read
+        return State(*(x[..., 0, :] for x in self.observe(window, state).state))
 
     def decode(self, state: State) -> Tensor:
         """The mean of p(o | all blocks), in the form of `Belief.target`."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from causalwm.data.replay import SequenceReplay, Window
+from causalwm.data.replay import SequenceReplay
 from causalwm.models.rssm import State
 from causalwm.policies.latent import Behaviour
 from rltrace.core.population import Population, per_member
@@ -44,9 +44,7 @@ class Pilot(Agent):
             x.unflatten(0, (self.members, -1)).movedim(1, -1)
             for x in (self.h, self.z, self.action, self.first)
         )
-        obs, first = obs.reshape(self.members, 1, first.shape[1], -1), first[:, None]
-        window = Window(obs, action[:, :, None], first, first, first)  # its rewards are not read
-        state = State(*(x[..., 0, :] for x in self.source[1].observe(window, State(h, z)).state))
+        state = self.source[1].filter(State(h, z), obs.reshape(*first.shape, -1), action, first)
         self.h.copy_(_by_copy(state.h))
         self.z.copy_(_by_copy(state.z))
         self.first.zero_()

@@ -127,6 +127,11 @@ class Job(Settings):
         """This job as it will run: no default is left open."""
         return self.algo.resolve(self.model_copy(update={"device": _device(self.device)}))
 
+    def no_task(self) -> UserError:
+        """The error for a job with neither an environment nor a data set that can be used."""
+        key = "env" if self.dataset is None else "dataset"
+        return UserError(f"{key}: choose one with {key}=NAME; tracewm list shows the names.")
+
     def population(self) -> Population:
         grids = self.algo.grids("algo.")
         size = self.seeds * torch.Size(map(len, grids.values())).numel()

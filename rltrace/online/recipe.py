@@ -60,8 +60,7 @@ class OnlineRecipe(Recipe):
         elif job.dataset is None and isinstance(job.env, Environment):
             spec, steps = job.env.spec(), DEFAULT_STEPS
         else:
-            key = "env" if job.dataset is None else "dataset"
-            raise UserError(f"{key}: choose one with {key}=NAME; tracewm list shows the names.")
+            raise job.no_task()
         if job.steps is None and job.episodes is None:
             budget = {"episodes": spec.episodes} if spec.episodes else {"steps": steps}
             job = job.model_copy(update=budget)

@@ -1,7 +1,7 @@
 """The recipes, and how their settings meet a task."""
 
 import math
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 from gymnasium.spaces import Box
@@ -9,6 +9,7 @@ from gymnasium.spaces import Box
 from causalwm.algorithms.ifactor.keys import Keys, usual
 from causalwm.algorithms.ifactor.training import Training
 from causalwm.data.replay import row_bytes
+from causalwm.models.rssm import WiringName
 from rltrace.core.accelerate import should_compile
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Recipe
@@ -42,8 +43,7 @@ class IFactor(Keys, Recipe):
         elif job.dataset is None and isinstance(job.env, Environment):
             spec = job.env.spec()
         else:
-            key = "env" if job.dataset is None else "dataset"
-            raise UserError(f"{key}: choose one with {key}=NAME; tracewm list shows the names.")
+            raise job.no_task()
         if isinstance(spec.actions, Box) and not spec.actions.is_bounded():
             raise UserError("algo: its actions need a bounded range. Use algo=stream_ac.")
 
@@ -91,7 +91,7 @@ class Denoised(IFactor):
     independent processes, and the actor sees only block 1.
     """
 
-    wiring: Literal["factored", "separate", "denoised", "single"] = "denoised"
+    wiring: WiringName = "denoised"
     mi_reward: Rate = 0.0
     mi_action: Rate = 0.0
 
@@ -99,4 +99,4 @@ class Denoised(IFactor):
 class Dreamer(IFactor):
     """One block as large as the four together, which every head reads. Its KL weight is `beta1`."""
 
-    wiring: Literal["factored", "separate", "denoised", "single"] = "single"
+    wiring: WiringName = "single"
