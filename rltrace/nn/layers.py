@@ -35,6 +35,7 @@ class Encoder(nn.Module):
             ends = np.where(bounded(space), [space.low, space.high], [[-1], [1]])
             low, high = torch.tensor(ends, dtype=self.dtype, device=population.device)
             self.centre, self.radius = (high + low) / 2, (high - low) / 2
+            self.limits = low.new_tensor(np.stack([space.low, space.high]))
 
     def forward(self, obs: Tensor) -> Tensor:
         if self.discrete:
@@ -42,7 +43,10 @@ class Encoder(nn.Module):
         return (obs - self.centre) / self.radius
 
     def undo(self, x: Tensor) -> Tensor:
-        return x.argmax(-1).int() if self.discrete else self.centre + x * self.radius
+        """Back into the space. A dimension that has only one value gets that value."""
+        if self.discrete:
+            return x.argmax(-1).int()
+        return (self.centre + x * self.radius).clamp(*self.limits)
 
 
 class Linear(nn.Module):

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 from torch import nn
 
 from rltrace.core.population import Population
 from rltrace.envs import MountainCar
-from rltrace.nn import MLP, Conv, RunningMoments, Tiles, sparsify
+from rltrace.nn import MLP, Conv, Encoder, RunningMoments, Tiles, sparsify
 
 PAIR = Population([0, 1], dtype=torch.float64)
 
@@ -67,3 +68,9 @@ def test_running_moments_count_only_the_masked_samples():
     torch.testing.assert_close(
         moments.std(), torch.stack([x[0].std(0), x[1, 1::2].std(0)]), rtol=1e-6, atol=0
     )
+
+
+def test_an_action_comes_back_in_its_units_and_a_constant_one_keeps_its_value():
+    space = Box(np.array([2.0, 7.0]), np.array([6.0, 7.0]), dtype=np.float64)
+    actions = Encoder(PAIR, space).undo(torch.tensor([[-1, -1], [0.5, 0.5]], dtype=torch.float64))
+    assert actions.tolist() == [[2, 7], [5, 7]]
