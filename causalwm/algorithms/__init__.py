@@ -2,7 +2,16 @@
 
 from causalwm.algorithms.fqe import FQE
 from causalwm.algorithms.ifactor import Denoised, Dreamer, IFactor, IFactorNoMI
-from causalwm.algorithms.offline import FOCUS, GALILEO, LNCM, MOPO, Offline, learned
+from causalwm.algorithms.offline import (
+    FOCUS,
+    GALILEO,
+    LNCM,
+    MOPO,
+    Offline,
+    export_policy,
+    learned,
+    whatif,
+)
 from causalwm.policies.online import SAC
 
 __all__ = [
@@ -17,5 +26,7 @@ __all__ = [
     "IFactor",
     "IFactorNoMI",
     "Offline",
+    "export_policy",
     "learned",
+    "whatif",
 ]

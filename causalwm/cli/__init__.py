@@ -10,6 +10,8 @@ VERBS = {
     "train": "train a run, a sweep or an experiment; the same command and out resume it",
     "eval": "score a run's last checkpoint on fresh episodes",
     "collect": "save transitions of a run's policy as a data set",
+    "whatif": "answer what would happen under other actions, by a run's model",
+    "export": "save a run's policy for torch.export, or its data for Minari",
     "list": "show the algorithms, environments, data sets and experiments",
 }
 HELP = """usage: tracewm VERB [key=value ...]
@@ -21,6 +23,9 @@ examples:
   tracewm train algo=stream_ac env=gym env.id=Hopper-v5 steps=200000 out=runs/hopper
   tracewm train algo=focus env=car dataset=random
   tracewm eval run=runs/hopper
+  tracewm train algo=focus dataset=file dataset.path=log.csv 'dataset.state=[x,y]' \\
+      'dataset.action=[u]' dataset.reward=r dataset.episode=ep out=runs/log
+  tracewm whatif run=runs/log input=rows.csv output=answers.csv
 
 tracewm VERB --help shows a verb's keys."""
 

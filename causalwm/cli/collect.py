@@ -8,25 +8,19 @@ Plays a run's last checkpoint, with learning off, and saves the transitions as a
   device=auto    auto, cpu or cuda
   compile=auto   auto, true or false"""
 
-from pathlib import Path
-
-from causalwm.cli.keys import RunKeys
-from rltrace.core.errors import UserError
+from causalwm.cli.keys import RunKeys, new_file
 from rltrace.core.settings import Count
 
 
 class Collection(RunKeys):
     output: str
     steps: Count = 10_000
+    greedy: bool = False
 
 
 def main(arguments: list[str]) -> None:
     given = Collection.parse(arguments)
-    output = Path(given.output).expanduser()
-    if output.suffix.lower() != ".npz" or not output.parent.is_dir():
-        raise UserError(f"output={output}: expected a .npz file in a folder that exists.")
-    if output.exists():
-        raise UserError(f"output={output} exists. Remove it, or choose another name.")
+    output = new_file(given.output, ".npz")
 
     from causalwm.data import Dataset
 

@@ -19,6 +19,7 @@ from rltrace.core.settings import Count, Whole
 
 class Evaluation(RunKeys):
     episodes: Count = 10
+    greedy: bool = False
     video: str = "false"
     model: str | None = None
     model_member: Whole | None = None

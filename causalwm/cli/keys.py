@@ -1,6 +1,8 @@
 """The key=value arguments of the verbs that open a run."""
 
 import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from rltrace.core.errors import UserError
@@ -10,9 +12,20 @@ if TYPE_CHECKING:
     from rltrace.core.runner import Run
 
 
+def new_file(name: str, *suffixes: str, replaces: Callable[[Path], bool] | None = None) -> Path:
+    """The file of `output=name`. One that exists is refused, unless the verb `replaces` it."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in suffixes or not path.parent.is_dir():
+        raise UserError(
+            f"output={path}: expected a {' or '.join(suffixes)} file in a folder that exists."
+        )
+    if path.exists() and not (replaces and path.is_file() and replaces(path)):
+        raise UserError(f"output={path} exists. Remove it, or choose another name.")
+    return path
+
+
 class RunKeys(Settings):
     run: str
-    greedy: bool = False
     member: Whole | None = None
     device: str = "auto"
     compile: str = "auto"

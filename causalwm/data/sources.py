@@ -1,4 +1,4 @@
-"""Where a run's data set comes from: a file, or a policy that acts in the job's environment."""
+"""Data sets that a policy makes by acting in the job's environment."""
 
 import shutil
 from abc import abstractmethod
@@ -15,24 +15,6 @@ from rltrace.core.job import Job
 from rltrace.core.settings import Count, Whole
 from rltrace.envs.base import Environment, Spec
 from rltrace.envs.logged import Log, Source
-
-
-class File(Source):
-    """A saved `Dataset`. A run notes the file's `sha256`, and refuses any other contents."""
-
-    path: str
-    sha256: str | None = None
-
-    def resolve(self, job: Job) -> Self:
-        path = Path(self.path).expanduser().absolute()
-        if not path.is_file():
-            raise UserError(f"dataset.path={self.path}: no such file.")
-        if self.sha256 not in (None, found := digest(path)):
-            raise UserError(f"dataset.path={self.path}: the file has changed since the run began.")
-        return self.model_copy(update={"path": str(path), "sha256": found})
-
-    def read(self, job: Job) -> Dataset:
-        return Dataset.load(self.path)
 
 
 class Drawn(Source):
@@ -59,11 +41,17 @@ class Generated(Source):
         path = self.path or cached(
             f"{name}.npz", job, recipe, lambda path: Dataset.of(self.make(job)).save(path)
         )
-        found = File(path=str(path), sha256=self.sha256).resolve(job)
-        return self.model_copy(update=dict(found))
+        if not (path := Path(path).absolute()).is_file():
+            raise UserError(f"dataset.path={path}: no such file.")
+        if self.sha256 not in (None, found := digest(path)):
+            raise UserError(f"dataset.path={path}: the file has changed since the run began.")
+        return self.model_copy(update={"path": str(path), "sha256": found})
 
     def read(self, job: Job) -> Dataset:
         return Dataset.load(self.path or self.resolve(job).path or "")
+
+    def kept_at(self, path: Path) -> Self:
+        return self.model_copy(update={"path": str(path)})
 
     def keep(self, path: Path) -> None:
         if self.path and not path.exists():

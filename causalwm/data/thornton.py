@@ -64,10 +64,8 @@ def _dataset(rows: np.ndarray) -> Dataset:
 @cache
 def _rows() -> np.ndarray:
     package = find_spec("causaldata")  # not imported, since that loads statsmodels
-    if not (package and package.origin and find_spec("pandas")):
-        raise UserError(
-            "dataset=thornton: it needs two packages. Run pip install causaldata pandas"
-        )
+    if not (package and package.origin):
+        raise UserError("dataset=thornton: it needs a package. Run pip install causaldata")
     import pandas
 
     table = pandas.read_stata(Path(package.origin).parent / "thornton_hiv" / "thornton_hiv.dta")

@@ -22,6 +22,7 @@ class Graph(NamedTuple):
     p_values: Tensor | None = None  # of the independence tests, if there were any
     ties: tuple[Tie, ...] = ()
     rows: int = 0  # how many transitions were used
+    assumed: Tensor | None = None  # the edges that are there because the data cannot rule them out
 
 
 def true_mask(spec: Spec) -> Tensor | None:

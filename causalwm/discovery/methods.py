@@ -10,6 +10,7 @@ from pydantic import Field
 from torch import Tensor
 
 from causalwm.data.checks import table
+from causalwm.discovery import doubts
 from causalwm.discovery.columns import originals, plain, standardised, varying
 from causalwm.discovery.graph import Graph, Tie
 from causalwm.discovery.independence import TestName, causal_learn, p_matrix, threshold
@@ -116,12 +117,12 @@ class Refined(Independence):
             mask[list(parents.best), j] = True
             ties += [Tie(j, other) for other in parents.ties]
         actions = range(sample.states, x.shape[1]) if sample.states else ()
-        changes = (sample.y != sample.before).any(0)
+        changes, found = (sample.y != sample.before).any(0), mask.clone()
         for i in actions:
             search = Search(Regression(x[:, : sample.states], x[:, i], len(x) // 2, chance), cost)
             if steering := search.steering():
                 mask[[i, *steering]] |= changes
-        return Graph(mask, tested.p_values, tuple(ties))
+        return Graph(mask, tested.p_values, tuple(ties), assumed=mask & ~found)
 
 
 class LNCM(Method):
@@ -144,12 +145,13 @@ def discover(
     method: Method | None = None,
     seed: int = 0,
     device: torch.device | str | None = None,
+    cautious: bool = True,
 ) -> Graph:
     """The graph of these transitions, a row each, by `Refined()` or another method.
 
-    A constant column has no edges. Of inputs that are copies of each other the first is used, and
-    the others are ties. The work is done on `device`, by default that of `states`; the result is
-    on the CPU.
+    A constant state has no edges. Of inputs that are copies of each other the first is used, and
+    the others are ties. If `cautious`, an action loses an edge only where the rows could have shown
+    it. The work is done on `device`, by default that of `states`; the result is on the CPU.
     """
     method = method or Refined()
     device = device or (states.device if isinstance(states, Tensor) else "cpu")
@@ -159,6 +161,23 @@ def discover(
         table("next_states", plain(next_states), *s.shape),
     )
     method.check(len(s))
+    graph = _found(s, a, after, method, seed, device)
+    if not cautious:
+        return graph
+    every = len(s) // doubts.ROWS + 1
+    return doubts.with_doubts(
+        graph, *(torch.tensor(x[::every].astype(float), device=device) for x in (s, a, after))
+    )
+
+
+def _found(
+    s: np.ndarray,
+    a: np.ndarray,
+    after: np.ndarray,
+    method: Method,
+    seed: int,
+    device: torch.device | str,
+) -> Graph:
     chance = np.random.default_rng(seed)
     rows = chance.choice(len(s), min(len(s), method.rows), replace=False)
     x, y = (
@@ -167,6 +186,8 @@ def discover(
     )
     inputs, targets = (varying(part).nonzero()[:, 0].tolist() for part in (x, y))
     mask = torch.zeros(x.shape[1], y.shape[1], dtype=torch.bool, device="cpu")
+    still = [j for j in targets if (s[:, j] == after[:, j]).all()]  # their own only parents
+    mask[still, still], targets = True, [j for j in targets if j not in still]
     if not (inputs and targets):
         return Graph(mask, rows=len(rows))
 
@@ -174,8 +195,10 @@ def discover(
     inputs = [i for i in inputs if first[i] == i]
     sample = Sample(x[:, inputs], y[:, targets], x[:, targets], sum(i < s.shape[1] for i in inputs))
     found = method.find(sample, chance)
-    cells, p_values = np.ix_(inputs, targets), None
+    cells, p_values, assumed = np.ix_(inputs, targets), None, torch.zeros_like(mask)
     mask[cells] = found.mask.cpu()
+    if found.assumed is not None:
+        assumed[cells] = found.assumed.cpu()
     if found.p_values is not None:
         p_values = torch.ones_like(mask, dtype=torch.float64)
         p_values[cells] = found.p_values.cpu()
@@ -184,4 +207,4 @@ def discover(
         for j in mask[original].nonzero()[:, 0].tolist() if copy != original else []:
             others = set(mask[:, j].nonzero()[:, 0].tolist()) - {original}
             ties.append(Tie(j, tuple(sorted({*others, copy}))))
-    return Graph(mask, p_values, tuple(sorted(ties)), len(rows))
+    return Graph(mask, p_values, tuple(sorted(ties)), len(rows), assumed)

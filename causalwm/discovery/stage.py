@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from causalwm.data import Dataset
 from causalwm.discovery import report
 from causalwm.discovery.graph import Graph, Tie
-from causalwm.discovery.methods import Method, Oracle, Slot, discover
+from causalwm.discovery.methods import MIN_ROWS, Method, Oracle, Slot, discover
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
 
@@ -21,32 +21,43 @@ TIES_SHOWN = 5
 
 
 class Discovery(nn.Module):
-    """`logs` holds each seed's data. `truth` is for the scores and the picture, and the oracle."""
+    """`logs` holds each seed's data. `truth` is for the scores and the picture, and the oracle.
+
+    `cautious` is for a user's own log, as in `discover`. Too few rows then keep every edge.
+    """
 
     name, unit, compiled = "graph", "seeds", False
 
     def __init__(
-        self, method: Slot, logs: list[Dataset], truth: Tensor | None, population: Population
+        self,
+        method: Slot,
+        logs: list[Dataset],
+        truth: Tensor | None,
+        population: Population,
+        cautious: bool = False,
     ) -> None:
         super().__init__()
         self.method, self.logs, self.truth, self.population = method, logs, truth, population
         self.names, self.total = logs[0].state_names + logs[0].action_names, len(logs)
         self.graphs: list[Graph] = []
+        self.cautious = cautious
 
     def prepare(self) -> None:
         pass
 
     def advance(self) -> None:
         seed, data = self.population.seeds[len(self.graphs)], self.logs[len(self.graphs)]
-        if isinstance(self.method, Method):
-            arrays = data.states, data.actions, data.next_states
-            graph = discover(*arrays, self.method, seed, self.population.device)
+        if isinstance(self.method, Method) and (~data.unseen).sum() >= MIN_ROWS:
+            graph = discover(
+                *data.values(~data.unseen), self.method, seed, self.population.device, self.cautious
+            )
         elif isinstance(self.method, Oracle):
             assert self.truth is not None
             graph = self.method.graph(self.truth, seed)
         else:
             shape = len(self.names), len(data.state_names)
-            graph = Graph(torch.ones(shape, dtype=torch.bool, device="cpu"))
+            every = torch.ones(shape, dtype=torch.bool, device="cpu")
+            graph = Graph(every, assumed=every if isinstance(self.method, Method) else None)
         self.graphs.append(graph)
 
     def progress(self) -> int:
@@ -55,6 +66,11 @@ class Discovery(nn.Module):
     def masks(self) -> Tensor:
         """Each member's, (P, inputs, targets)."""
         return torch.stack([graph.mask for graph in self.graphs] * len(self.population.settings))
+
+    def column_masks(self) -> Tensor:
+        """The same, with a row and a column for each label of a variable."""
+        states, actions = self.logs[0].variables()
+        return self.masks()[:, (states + actions).owner][:, :, states.owner]
 
     @property
     def final(self) -> Metrics:
@@ -88,6 +104,11 @@ class Discovery(nn.Module):
         used = f", from {first.rows:,} of {len(self.logs[0]):,} rows" if first.rows else ""
         edges = f"{first.mask.sum()} of {first.mask.numel()} edges"
         log.info(f"Graph of seed {seeds[0]}: {edges}{used}: {folder / 'graph.csv'}")
+        if first.assumed is not None and first.assumed.any():
+            names = ", ".join(self.names[i] for i in first.assumed.any(1).nonzero()[:TIES_SHOWN, 0])
+            log.info(
+                f"The log cannot rule out {first.assumed.sum()} of them, such as from {names}."
+            )
         ties = {report.describe(g, tie, self.names): None for g in self.graphs for tie in g.ties}
         if ties:
             note = "The data cannot tell such sets apart; ties.csv lists them."
@@ -95,7 +116,9 @@ class Discovery(nn.Module):
         return {"graph": report.picture(first, self.names, self.truth)}
 
     def get_extra_state(self) -> list[list[Any]]:
-        return [[g.mask, g.p_values, list(map(tuple, g.ties)), g.rows] for g in self.graphs]
+        return [[g.mask, g.p_values, list(map(tuple, g.ties)), *g[3:]] for g in self.graphs]
 
     def set_extra_state(self, state: list[list[Any]]) -> None:
-        self.graphs = [Graph(m, p, tuple(Tie(*t) for t in ties), n) for m, p, ties, n in state]
+        self.graphs = [
+            Graph(m, p, tuple(Tie(*t) for t in ties), *rest) for m, p, ties, *rest in state
+        ]

@@ -5,6 +5,7 @@ counterfactual_error   √E (f̂ − f)² over the actions within Δ of the logg
 mise, mmse             E ∫(f̂ − f)² da and E max_a (f̂ − f)², over the range of the logged actions
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -78,7 +79,7 @@ class Effects:
             "mmse": squares.amax(1).mean(1),
         }
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
         group = names(self.population), self.population, self.curves(model)
         return {"response": self.draw([group])}
 

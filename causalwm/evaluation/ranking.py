@@ -7,6 +7,7 @@ regret             (max V − V of the policy with the highest V̂)/R
 
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 import torch
 from matplotlib.figure import Figure
@@ -67,6 +68,6 @@ class Ranking:
     def scores(self, model: MaskedDynamics) -> Metrics:
         return agreement(self._estimate(), self.graded.values)
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
         estimates = self._estimate() if self.estimates is None else self.estimates
         return {"values": against_real(estimates, self.graded.values, self.population)}

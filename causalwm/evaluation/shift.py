@@ -1,5 +1,7 @@
 """A model's errors on rows that another policy made, or once spurious variables stop following."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -53,7 +55,7 @@ class PolicyShift:
             scores[f"{name}_error"], scores[f"{name}_rollout_error"] = errors
         return scores
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
         return {}
 
 
@@ -87,5 +89,5 @@ class Decorrelated:
         error = model.error(Rows(*(x[None] for x in logged)))[:, :real].mean(1)
         return {"shifted_error": error, "value_error": gap.abs().mean(1)}
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
         return {}

@@ -1,5 +1,7 @@
 """A model against a randomised trial that it never saw."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -61,7 +63,7 @@ class Uplift:
         area = torch.trapezoid(gained, spent)
         return {"aucc": area[:-1], "aucc_limit": area[-1].expand(len(area) - 1)}
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
         (spent, gained), (figure, (axes,)) = self._curves(model), figures.panels(1)
         axes.plot(spent[-1], gained[-1], "k--", label="by the true uplift", zorder=3)
         axes.plot([0, 1], [0, 1], "k:", label="at random")
@@ -94,7 +96,7 @@ class Incentives:
         error, noise = (((x * self.sizes).sum(1) / self.sizes.sum(1)).sqrt() for x in squares)
         return {"curve_error": error, "curve_noise": noise, "trial_error": miss.square().mean(1)}
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]:
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
         figure, (axes,) = figures.panels(1)
         x, guess = self._binned(self.a[..., 0]).mean(0), predicted(model, self.s, self.a, -1)
         axes.plot(x, self._binned(self.got).mean(0), "ko--", label="the trial", zorder=3)

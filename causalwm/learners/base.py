@@ -39,7 +39,8 @@ class Judge(Protocol):
 
     def scores(self, model: MaskedDynamics) -> Metrics: ...
 
-    def figures(self, model: MaskedDynamics) -> dict[str, Figure]: ...
+    def report(self, model: MaskedDynamics, folder: Path) -> dict[str, Figure]:
+        """Write any files of its own, and draw any figures."""
 
 
 class Learner(Settings):
@@ -86,7 +87,7 @@ class Learning(Updates):
 
     @torch.no_grad()
     def report(self, folder: Path) -> dict[str, Figure]:
-        return {k: x for j in self.judges or () for k, x in j.figures(self.model).items()}
+        return {k: x for j in self.judges or () for k, x in j.report(self.model, folder).items()}
 
 
 def cosine(count: Tensor, length: Tensor) -> Tensor:

@@ -59,21 +59,22 @@ class Cloning(Updates):
         rows = self.data.take(index[None, None])
         return ridge.moments(self.network.with_features(rows.s)[1], rows.a)
 
-    def _mean(self, s: Tensor) -> Tensor:
+    def mean(self, s: Tensor, members: slice = slice(None)) -> Tensor:
         """(P, E, B, S) → (P, E, B, A)."""
-        mean = self.network(s.flatten(1, 2)[:, None])[:, 0].unflatten(1, s.shape[1:3])
+        weights = self.network.weights[members]
+        mean = self.network(s.flatten(1, 2)[:, None], weights)[:, 0].unflatten(1, s.shape[1:3])
         return nn.functional.normalize(mean.clamp(min=LEAST), 1, -1) if self.discrete else mean
 
     def sample(self, s: Tensor, uniform: Tensor) -> Tensor:
         """Actions from uniform numbers, both (P, E, B, A)."""
-        mean = self._mean(s)
+        mean = self.mean(s)
         if self.discrete:
             return one_hot((mean / -uniform.log()).argmax(-1), mean.shape[-1]).to(s)
         return (mean + self.std * torch.special.ndtri(uniform)).clamp(-1, 1)
 
     def density(self, s: Tensor, a: Tensor, unit: Tensor) -> Tensor:
         """Of each continuous action, measured in its `unit`; or a discrete one's probability."""
-        mean = self._mean(s)
+        mean = self.mean(s)
         if self.discrete:
             return (mean * a).sum(-1, keepdim=True)
         return (

@@ -68,6 +68,7 @@ class MaskedDynamics(nn.Module):
         self.mask = nn.Buffer(population.zeros(heads, inputs, dtype=torch.bool))
         self.skips = nn.Buffer(population.zeros(heads, dtype=torch.bool))  # G_jj
         self.centre, self.scale = (nn.Buffer(population.zeros(heads)) for _ in range(2))
+        self.labelled = torch.as_tensor(data.variables[0].labelled, device=data.device)
         low, high = torch.cat([s, next_s]).aminmax(dim=0)
         self.limits = 2 * low - high, 2 * high - low  # so that a long rollout stays finite
         self.rewards = r.aminmax()  # a policy would seek out any reward above these
@@ -90,7 +91,8 @@ class MaskedDynamics(nn.Module):
         return one.requires_grad_(False)
 
     def set_graph(self, masks: Tensor) -> None:
-        """Each member's graph, (P, S + action columns, S). It decides what the heads predict."""
+        """Each member's graph, (P, S + A, S), or with one row for a discrete action. It decides
+        what the heads predict."""
         inputs, masks, moving = self.mask.shape[2], masks.to(self.mask.device), self.columns[:-1]
         column = torch.arange(inputs, device=masks.device).clamp(max=masks.shape[1] - 1)  # one-hot
         self.mask.fill_(True)[:, :-1] = masks[:, column].mT[:, moving]
@@ -160,6 +162,12 @@ class MaskedDynamics(nn.Module):
         mean, raw = self.by_row(self.networks(self.inputs(s, a, count), weights)).unbind(-1)
         return mean, log_variance(raw)
 
+    def features(self, s: Tensor, a: Tensor) -> Tensor:
+        """The elites' last hidden units. (P, 1, B, ...) → (P, K, B, F)."""
+        x = self.inputs(s, a, self.elites)
+        units = self.networks.with_features(x, self.networks.weights[:, : x.shape[1]])[1]
+        return units[..., : units.shape[3] - self.networks.linear * x.shape[3]]
+
     def forward(self, s: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
         """Each elite's mean and deviation of (s′, r). (P, B, ...) → (P, E, B, S + 1)."""
         s = s[:, None]
@@ -188,14 +196,17 @@ class MaskedDynamics(nn.Module):
     def step(self, s: Tensor, a: Tensor, uniform: Tensor | None) -> Step:
         """Sample from one elite for each row, with uniform numbers (P, B, S + 2). With none, take
         the elites' mean and the likelier ending."""
-        mean, std = self(s, a)
+        mean, std = self(s, a := self.data.decided(a))
         if uniform is None:
             uniform, chosen = s.new_full((1, 1, 3), 0.5), s.new_full((), 1 / self.elites)
         else:
             chosen = one_hot((uniform[..., 0] * self.elites).long(), self.elites).mT[..., None]
         centre, spread = ((x * chosen).sum(1) for x in (mean, std))
         normal = math.sqrt(2) * torch.erfinv(2 * uniform[..., 2:] - 1)
-        next_s = (centre[..., :-1] + spread[..., :-1] * normal).clamp(*self.limits)
+        noise = (spread[..., :-1] * normal).masked_fill(self.labelled, 0)
+        next_s = self.data.with_labels(
+            (centre[..., :-1] + noise).clamp(*self.limits), uniform[..., 2:]
+        )
         terminated = uniform[..., 1] < (self.ending_logit(s, a, next_s) + self.log_odds).sigmoid()
         means = mean[..., :-1].transpose(1, 2)
         return Step(

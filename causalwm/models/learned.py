@@ -1,5 +1,9 @@
 """A learned model as an environment, in the units of its data."""
 
+from typing import Any
+
+import gymnasium
+import numpy as np
 import torch
 from gymnasium.spaces import Box
 from pydantic import InstanceOf
@@ -27,6 +31,9 @@ class Learned(Environment):
 
     def batch(self, population: Population, purpose: str = "train") -> Batch:
         return LearnedBatch(self, population, purpose)
+
+    def gymnasium(self) -> "LearnedGymnasium":
+        return LearnedGymnasium(self)
 
 
 class LearnedBatch(Batch):
@@ -57,3 +64,26 @@ class LearnedBatch(Batch):
         terminated, truncated = step.terminated[0].to(y.device), self.time + 1 >= self.env.max_steps
         assign(self.time, self.active, torch.where(terminated | truncated, 0, self.time + 1))
         return y[:, -1], y[:, :-1], terminated, truncated, self._start(self.steps + 1)
+
+
+class LearnedGymnasium(gymnasium.Env):
+    """One copy behind the Gymnasium interface. Its states may leave the logged range."""
+
+    def __init__(self, env: Learned) -> None:
+        self.env, self.action_space = env, env.model.data.action_space
+        self.observation_space = Box(-np.inf, np.inf, (env.model.states,), np.float64)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        seeds, device = [int(self.np_random.integers(2**31))], self.env.model.data.device
+        self.copy = self.env.batch(Population(seeds, None, device, torch.float64))
+        return self.copy.obs[0].cpu().numpy().copy(), {}
+
+    @torch.no_grad()
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if not (isinstance(self.action_space, Box) or self.action_space.contains(action)):
+            raise ValueError(f"action {action!r} is not in {self.action_space}")
+        self.copy.send(torch.as_tensor(action)[None], torch.ones_like(self.copy.active))
+        t = self.copy.receive()
+        ends = bool(t.terminated), bool(t.done & ~t.terminated)
+        return t.next_obs[0].cpu().numpy(), float(t.reward), *ends, {}

@@ -86,6 +86,10 @@ class OrthogonalDynamics(MaskedDynamics):
         acted, usual = ((slopes * x).sum(2, keepdim=True) for x in (parts.doses, parts.usual))
         return acted, usual
 
+    def features(self, s: Tensor, a: Tensor) -> Tensor:
+        parts = self.parts(s, a)
+        return torch.cat([parts.features, *self.responses(parts)], 2).mT
+
     def outputs(
         self, s: Tensor, a: Tensor, count: int, weights: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:

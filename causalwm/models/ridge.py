@@ -45,6 +45,11 @@ def moments(x: Tensor, y: Tensor, weight: Tensor | None = None) -> Tensor:
 def ridge(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
     """From `moments` and the group of each of x's F columns: the bias and weights of each of y's
     O columns, (..., O, 1 + F), and its mean squared residual, (..., O)."""
+    return with_penalties(sums, groups)[:2]
+
+
+def with_penalties(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`ridge`, and the diagonal of Λ, (..., O, 1 + F)."""
     groups = torch.cat([groups.new_zeros(1), groups])
     size, inside = len(groups), one_hot(groups, int(groups.max()) + 1).double()  # (1 + F, G)
     gram, cross = sums[..., None, :size, :size], sums[..., size:, :size]
@@ -58,7 +63,7 @@ def ridge(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
         noise = misfit / (n - used.sum(-1, keepdim=True)).clamp(min=1)
         chosen = (used / (w.square() @ inside + 1e-300))[..., groups]
         penalty = (noise * torch.where(groups > 0, chosen, FREE)).clamp(LEAST * n, MOST * n)
-    return w, (misfit / n)[..., 0]
+    return w, (misfit / n)[..., 0], penalty
 
 
 def penalised(networks: Networks) -> Tensor:

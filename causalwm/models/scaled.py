@@ -1,30 +1,33 @@
 """A data set as tensors in the networks' units, so that no result depends on the user's."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor, nn
 
+from causalwm.data import Dataset, splits
 from causalwm.policies.sac import Rows
 from rltrace.core.population import Population, per_member
 from rltrace.envs.logged import Log
 from rltrace.nn import one_hot
 from rltrace.nn.layers import bounded
 
-HELD_OUT = 1000  # rows at most, and at most a fifth
-
 
 class Scaled(nn.Module):
     """States are standardised, rewards divided by their root mean square, and actions mapped to
     [−1, 1] or one-hot. A constant becomes 0. Each member has `size` shuffled rows: the first
-    `train_size` are for learning, and the rest are held out.
+    `train_size` are for learning, and the rest are held out, perhaps `by_episode`.
 
     Members share `data`, unless each seed has a log of its `own`. Then `data` only sets the units.
     """
 
-    def __init__(self, data: Log, population: Population, own: Sequence[Log] = ()) -> None:
+    def __init__(
+        self, data: Log, population: Population, own: Sequence[Log] = (), by_episode: bool = False
+    ) -> None:
         super().__init__()
         self.device, self.dtype = population.device, population.dtype
         states = np.concatenate([data.states, data.next_states])
@@ -35,15 +38,26 @@ class Scaled(nn.Module):
         self.changes = (data.states != data.next_states).any(0)  # for each state variable
         self.starts = self.states(data.states[np.roll(data.ends(), 1)])
 
-        self.typical = self.rows(data, _order(len(data)))  # for ranges, means and deviations
+        self.variables = (data := Dataset.of(data)).variables()
+
+        split = splits.by_episode(data) if by_episode else splits.by_row(len(data))
+        self.typical = self.rows(data, split.order)  # for ranges, means and deviations
         self.size = len(own[0] if own else data)
-        self.train_size = self.size - min(HELD_OUT, max(1, self.size // 5))
-        order = _order(self.size)
+        self.split = splits.by_row(self.size) if own else split
+        order, self.train_size, _ = self.split
+        unseen = np.zeros(self.size, bool) if own else data.unseen[order]
+        self.unseen = torch.as_tensor(unseen, device=self.device)
         parts = [self.rows(log, order) for log in own] or [self.typical]
         self.all = Rows(*map(torch.cat, zip(*parts, strict=True))) if own else self.typical
         self.successors = torch.cat([self._successors(log, order) for log in own or [data]])
         members = torch.arange(population.size, device=self.device)
         self.first = nn.Buffer(members % len(parts) * self.size, persistent=False)
+
+    def alone(self, member: int) -> Self:
+        """The same rows, for a population of that one member."""
+        one = copy(self)
+        one._buffers = {"first": self.first[member : member + 1]}
+        return one
 
     def take(self, index: Tensor) -> Rows:
         """Each member's rows at `index`, (P or 1, ...)."""
@@ -81,6 +95,20 @@ class Scaled(nn.Module):
             [self.mean + self.spread * y[..., :-1], self.reward_scale * y[..., -1:]], -1
         )
 
+    def with_labels(self, s: Tensor, uniform: Tensor) -> Tensor:
+        """Predicted states, with one label drawn for each variable that has them."""
+        for span in self.variables[0].groups.values():
+            mean, spread = self.mean[span], self.spread[span]
+            odds = (mean + spread * s[..., span]) / -uniform.expand_as(s)[..., span].log()
+            s = _with(s, span, _ratio(_largest(odds) - mean, spread))
+        return s
+
+    def decided(self, a: Tensor) -> Tensor:
+        """A continuous policy's actions, with the largest column of each labelled one chosen."""
+        for span in self.variables[1].groups.values() if isinstance(self.action_space, Box) else ():
+            a = _with(a, span, (2 * _largest(a[..., span]) - 1) * (span.stop - span.start > 1))
+        return a
+
     def _successors(self, log: Log, order: np.ndarray) -> Tensor:
         after = np.where(log.ends(), self.size, np.roll(order.argsort(), -1))[order]
         return torch.as_tensor(np.where(after < self.train_size, after, -1), device=self.device)
@@ -89,8 +117,12 @@ class Scaled(nn.Module):
         return torch.as_tensor(x, dtype=torch.float64, device=self.device)
 
 
-def _order(rows: int) -> np.ndarray:
-    return np.random.default_rng(0).permutation(rows)
+def _largest(x: Tensor) -> Tensor:
+    return one_hot(x.argmax(-1), x.shape[-1]).to(x)
+
+
+def _with(x: Tensor, span: slice, part: Tensor) -> Tensor:
+    return x.slice_scatter(part.to(x), -1, span.start, span.stop)
 
 
 def _ratio(x: Tensor, scale: Tensor) -> Tensor:

@@ -1,11 +1,14 @@
 """Rollouts of a policy in a learned model, from the states of its data set."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
 from causalwm.models.dynamics import MaskedDynamics, Step
 from causalwm.policies.actor import Actor
 from rltrace.core.population import Population
+from rltrace.core.seeding import Noise
 
 EPISODES = 32  # for a policy's return in the model
 
@@ -46,12 +49,21 @@ class Imagination:
     def mean_return(self, length: int) -> Tensor:
         """Of the most likely actions from logged first states, in the data's units. (P,)."""
         s = self.data.starts[self.test_starts.bits(self.zero) % len(self.data.starts)]
+        return self.play(self.greedy, s, self.zero.new_tensor(length), self.test_noise)
+
+    def greedy(self, s: Tensor, step: Tensor) -> Tensor:
+        return self.actor.sample(s, None)[0]
+
+    def play(
+        self, policy: Callable[[Tensor, Tensor], Tensor], s: Tensor, limits: Tensor, noise: Noise
+    ) -> Tensor:
+        """The mean return from states (P, B, S), over at most `limits` steps, (B,) or ()."""
         total = torch.zeros_like(s[..., 0])
         alive = total == 0
-        for t in range(length):
-            draws = self.test_noise.uniform(self.zero + t).view(*s.shape[:2], -1)
-            step = self.model.step(s, self.actor.sample(s, None)[0], draws)
+        for t in range(int(limits.max())):
+            draws = noise.uniform(self.zero + t).view(*s.shape[:2], -1)
+            step = self.model.step(s, policy(s, self.zero + t), draws)
             total, s = total + torch.where(alive, step.r, 0), step.next_s
-            if not (alive := alive & ~step.terminated).any():
+            if not (alive := alive & ~step.terminated & (t + 1 < limits)).any():
                 break
         return total.mean(1) * self.data.reward_scale

@@ -15,6 +15,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from causalwm.models import MaskedDynamics
+from causalwm.models.dynamics import Step
 from causalwm.policies.imagination import Imagination
 from causalwm.policies.sac import WATCHED, Rows, SACKeys, SoftActorCritic
 from rltrace.core.job import Job, Metrics
@@ -74,14 +75,18 @@ class Planning(Updates):
         self.noise = population.noise("policy.rows", keys.batch)
 
     def begin_round(self, done: int) -> None:
-        keys, index, model = self.keys, done // self.every, self.imagination.model
+        keys, index = self.keys, done // self.every
         s, a, step = self.imagination.rollout(index * keys.horizon, keys.horizon)
-        excess = (step.uncertainty - model.usual_uncertainty()[:, None]).relu()
-        r = step.r if self.mobile else step.r - self.penalty[:, None] * excess
+        r = step.r - self.penalty[:, None] * self.doubt(s, a, step)
         row = [s, a, r[..., None], step.next_s, step.terminated[..., None]]
         rows = torch.cat([*row, step.means.flatten(2)] if self.mobile else row, 2)
         self.imagined.unflatten(1, (keys.rounds, -1))[:, index % keys.rounds] = rows
         self.summary.copy_(torch.stack([step.uncertainty, step.terminated.to(r)], 1).mean(2))
+
+    def doubt(self, s: Tensor, a: Tensor, step: Step) -> Tensor:
+        """What λ multiplies in an imagined row's reward, (P, B)."""
+        usual = self.imagination.model.usual_uncertainty()[:, None]
+        return (step.uncertainty - usual).relu() * (not self.mobile)
 
     def update(self) -> list[Tensor]:
         keys, data, real = self.keys, self.data, round(self.keys.real * self.keys.batch)
@@ -116,4 +121,7 @@ class Planning(Updates):
 
     def _returns(self, episodes: int) -> Metrics:
         real = {name: x for name, x in self.play(episodes).items() if name == "return"}
-        return real | {"model_return": self.imagination.mean_return(self.length)}
+        return real | self.estimates()
+
+    def estimates(self) -> Metrics:
+        return {"model_return": self.imagination.mean_return(self.length)}

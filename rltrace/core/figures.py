@@ -23,6 +23,11 @@ def save(figure: Figure, path: Path) -> Path:
     return path
 
 
+def literal(text: str) -> str:
+    """A user's text, so that it is drawn as it is and never as a formula."""
+    return text.replace("$", r"\$")
+
+
 def panels(
     count: int, width: float = 6.5, height: float = 4.2, shared: bool = True
 ) -> tuple[Figure, list[Axes]]:

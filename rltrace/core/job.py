@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Protocol, runtime_checkabl
 
 import torch
 from matplotlib.figure import Figure
-from pydantic import Field, InstanceOf, PlainValidator
+from pydantic import BeforeValidator, Field, InstanceOf, PlainValidator
 from torch import Tensor
 
 from rltrace.core.accelerate import Compile
@@ -91,14 +91,17 @@ class Recipe(Settings):
 
 
 @runtime_checkable
-class Generated(Protocol):
-    """A data set that was made for a run. The run keeps a copy, and reads that from then on."""
-
-    path: str | None
+class Kept(Protocol):
+    """A data set of which the run keeps a copy, and reads that from then on."""
 
     def keep(self, path: Path) -> None: ...
 
-    def model_copy(self, *, update: Mapping[str, Any]) -> Any: ...
+    def kept_at(self, path: Path) -> Any: ...
+
+
+def _source(value: Any) -> Any:
+    """Rows in memory give the settings that stand for them."""
+    return value.source() if hasattr(value, "source") else value
 
 
 def _compile(value: Any) -> Compile:
@@ -112,7 +115,7 @@ class Job(Settings):
 
     algo: InstanceOf[Recipe]
     env: InstanceOf[Settings] | None = None
-    dataset: InstanceOf[Settings] | None = None
+    dataset: Annotated[InstanceOf[Settings] | None, BeforeValidator(_source)] = None
     steps: Count | None = None
     episodes: Count | None = None
     seed: Whole = 0

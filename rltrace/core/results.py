@@ -21,8 +21,10 @@ LOWER_IS_BETTER = (
     "reward_error",
     "bellman_error",
     "held_out_loss",
+    "error_vs_no_change",
 )
 COUNTS = ("diverged", "share_diverged", "steps", "frames", "episodes", "graph_rows")
+FORMULA = tuple("=+-@\t\r")
 WIDE = 6  # metrics, past which a single setting gets a line for each
 
 
@@ -45,13 +47,18 @@ def aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
+def inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA) else cell
+
+
 def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
     rows = list(rows)
     columns = list({key: None for row in rows for key in row})
     with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, columns, lineterminator="\n")
         writer.writeheader()
-        writer.writerows(rows)
+        writer.writerows({key: inert(x) for key, x in row.items()} for row in rows)
 
 
 @dataclass(frozen=True)
@@ -85,6 +92,12 @@ class Results:
         """The settings' indices, best first."""
         mean, _ = self.summary(name := self.ranked_by or self.headline)
         return np.argsort(mean if name in LOWER_IS_BETTER else -mean, kind="stable")
+
+    def best_member(self) -> int:
+        """The best setting's first seed that has not diverged."""
+        seeds = len(self.population.seeds)
+        first = int(self.ranking()[0]) * seeds
+        return first + int(self.metrics["diverged"][first : first + seeds].argmin())
 
     def table(self, limit: int = 10) -> str:
         """The best settings, as text."""

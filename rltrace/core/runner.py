@@ -17,7 +17,7 @@ from rltrace.core import checkpoint, figures
 from rltrace.core.board import Board, show_figures
 from rltrace.core.errors import Interrupted, UserError
 from rltrace.core.folder import RunFolder, flatten, new_path
-from rltrace.core.job import Algorithm, Generated, Job, Previewed, Stage
+from rltrace.core.job import Algorithm, Job, Kept, Previewed, Stage
 from rltrace.core.progress import Progress
 from rltrace.core.results import Results, write_csv
 
@@ -57,9 +57,7 @@ class Run:
         """A row of results.csv, from 0, that has a policy. By default the best setting's first."""
         results = self.results
         lost = results.metrics["diverged"]
-        if row is None:
-            first = int(results.ranking()[0]) * self.job.seeds
-            row = first + int(lost[first : first + self.job.seeds].argmin())
+        row = results.best_member() if row is None else row
         if not 0 <= row < len(lost):
             raise UserError(f"{key}={row}: expected 0 to {len(lost) - 1}.")
         if lost[row]:
@@ -78,7 +76,7 @@ def train(job: Job, out: str | Path | None = None) -> Run:
         with folder.claimed(config):
             _resume(run)
             folder.record(config)
-            if isinstance(job.dataset, Generated):
+            if isinstance(job.dataset, Kept):
                 job.dataset.keep(folder.dataset)
             mode = "compiled" if run.algorithm.compiled else "eager"
             shape = f"{len(population.settings):,} × {job.seeds:,} (settings × seeds)"
@@ -118,11 +116,10 @@ def _with_first_schedule(job: Job, folder: RunFolder) -> Job:
 
 
 def _with_kept_data(job: Job, folder: RunFolder) -> Job:
-    """A run goes on with the rows that it began with, whatever has become of the cache."""
-    if not (isinstance(job.dataset, Generated) and folder.dataset.is_file()):
+    """A run goes on with the rows that it began with, whatever has become of their origin."""
+    if not (isinstance(job.dataset, Kept) and folder.dataset.is_file()):
         return job
-    dataset = job.dataset.model_copy(update={"path": str(folder.dataset)})
-    return job.model_copy(update={"dataset": dataset})
+    return job.model_copy(update={"dataset": job.dataset.kept_at(folder.dataset)})
 
 
 def _resume(run: Run) -> None:

@@ -32,6 +32,7 @@ class Log:
     state_names: Sequence[str] | None = None
     action_names: Sequence[str] | None = None
     image: tuple[int, ...] | None = None  # height, width and channels, if states are pictures
+    reward_name: str | None = "reward"  # None if no reward was logged, and `rewards` are 0
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -110,6 +111,8 @@ class LogBatch(Batch):
 
     def __init__(self, log: Log, job: Job, population: Population) -> None:
         super().__init__(log.spec(job), population)
+        if log.reward_name is None:
+            raise UserError("dataset.reward: values are sums of rewards, so name their column.")
 
         def column(rows: np.ndarray, like: Tensor) -> Tensor:
             return torch.tensor(rows.astype(float)).to(like).reshape(len(log), *like.shape[1:])

@@ -1,17 +1,20 @@
-"""The offline pipeline: a graph, a model under its mask, and a policy inside that model."""
+"""The offline pipeline's stages, and what can be done with their result."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from gymnasium.spaces import Discrete
-from pydantic import InstanceOf
-from torch import Tensor, nn
+from torch import nn
 
-from causalwm import discovery, learners
-from causalwm.data import Dataset, Drawn, Logged, Shifted, Thornton
+from causalwm import discovery
+from causalwm.answers.advisor import Advisor
+from causalwm.answers.deciding import Deciding
+from causalwm.answers.support import Support
+from causalwm.answers.verdict import Verdict
+from causalwm.data import Dataset, Drawn, Logged, Own, Shifted, Thornton
 from causalwm.discovery.graph import true_mask
-from causalwm.discovery.methods import Method, Slot
+from causalwm.discovery.methods import Slot
 from causalwm.discovery.stage import Discovery
 from causalwm.envs import Allowance, Spurious, Task
 from causalwm.evaluation.effects import Effects
@@ -23,102 +26,21 @@ from causalwm.models import Learned, MaskedDynamics, Scaled
 from causalwm.policies import mopo
 from causalwm.policies.actor import Player
 from rltrace.core.errors import UserError
-from rltrace.core.job import Job, Metrics, Recipe
-from rltrace.core.runner import Run
+from rltrace.core.job import Job, Metrics
+from rltrace.core.results import Results
 from rltrace.core.updates import Updates
 from rltrace.envs import Environment
-from rltrace.envs.logged import Log, Source, must_match
+from rltrace.envs.logged import Log, must_match
 from rltrace.online import recording, video
 from rltrace.online.playing import frozen_loop
-
-DEFAULT_STEPS = 20_000
-CONTINUOUS = "algo: a Gaussian model needs continuous states, and these are discrete. "
-
-
-class Offline(Recipe):
-    """Learns from `job.dataset` alone; `job.env`, if there is one, only scores the result.
-
-    Without a `policy` or a `model`, it stops earlier. `job.steps` counts the policy's updates, or
-    else GALILEO's. A task's data set is by default its own log.
-    """
-
-    graph: InstanceOf[Slot]
-    model: InstanceOf[Learner] | None = learners.Supervised()
-    policy: InstanceOf[mopo.MOPO] | None = mopo.MOPO()
-
-    def resolve(self, job: Job) -> Job:
-        if job.dataset is None and isinstance(job.env, Task):
-            job = job.model_copy(update={"dataset": Logged()})
-        if not isinstance(job.dataset, Source):
-            raise UserError(
-                "dataset: this algorithm learns from a data set. Add dataset=random, medium, "
-                "replay, expert or file, or choose a task with a log, such as env=ball."
-            )
-        policy = self.policy if self.model else None
-        usual = DEFAULT_STEPS if policy else self.model.extends() if self.model else None
-        if job.episodes or (job.steps and not usual):
-            key = "episodes" if job.episodes else "steps"
-            raise UserError(
-                f"{key}: steps counts the policy's updates, algo.model.steps the model's."
-            )
-        if isinstance(job.env, Environment):  # before any data are made
-            self._check(job.env.spec().observations, true_mask(job.env.spec()))
-        job = job.model_copy(update={"dataset": (dataset := job.dataset.resolve(job))})
-        spec, rows = dataset.outline(job)
-        self._check(spec.observations, true_mask(spec))
-        if isinstance(self.graph, Method):
-            self.graph.check(rows)
-        if rows < 2:
-            raise UserError("dataset: a model takes 2 rows or more, since some are held out.")
-        if policy and policy.gamma is None:
-            policy = policy.model_copy(update={"gamma": spec.gamma})
-        model = self.model.resolve(job, rows) if self.model else None
-        algo = self.model_copy(update={"model": model, "policy": policy})
-        return job.model_copy(update={"algo": algo, "steps": job.steps or usual})
-
-    def _check(self, states: Any, truth: Tensor | None) -> None:
-        if isinstance(states, Discrete):
-            raise UserError(CONTINUOUS + "Choose another env, such as env=car.")
-        if isinstance(self.graph, discovery.Oracle) and truth is None:
-            raise UserError(
-                "algo.graph=oracle: it needs an env with a known graph, such as env=car."
-            )
-
-    def build(self, job: Job) -> "Pipeline":
-        assert isinstance(job.dataset, Source)
-        return Pipeline(self, job, Dataset.of(job.dataset.read(job)))
-
-
-class FOCUS(Offline):
-    """Zhu et al., arXiv:2206.01474, with its graph refined on held-out error."""
-
-    graph: InstanceOf[Slot] = discovery.Refined()
-
-
-class MOPO(Offline):
-    """The same networks and policy learner, with no mask."""
-
-    graph: InstanceOf[Slot] = discovery.Dense()
-
-
-class LNCM(Offline):
-    """The same, under the graph of learned edge probabilities."""
-
-    graph: InstanceOf[Slot] = discovery.LNCM()
-
-
-class GALILEO(Offline):
-    """Chen et al., arXiv:2206.04890: a model alone, with no mask."""
-
-    graph: InstanceOf[Slot] = discovery.Dense()
-    model: InstanceOf[Learner] | None = learners.GALILEO()
-    policy: InstanceOf[mopo.MOPO] | None = None
 
 
 class Pipeline(nn.Module):
     """The stages. Neither they nor the settings' ranking depend on real returns or effects."""
 
-    def __init__(self, recipe: Offline, job: Job, data: Dataset) -> None:
+    def __init__(
+        self, job: Job, data: Dataset, graph: Slot, model: Learner | None, policy: mopo.MOPO | None
+    ) -> None:
         super().__init__()
         self.job, self.population = job, job.population()
         population, spec = self.population, data.spec(job)
@@ -134,20 +56,31 @@ class Pipeline(nn.Module):
             else []
         )
         logs = own or [data] * job.seeds
-        self.discovery = Discovery(recipe.graph, logs, true_mask(spec), population)
+        users = isinstance(source, Own)
+        self.discovery = Discovery(graph, logs, true_mask(spec), population, cautious=users)
         self.learning: nn.ModuleDict = nn.ModuleDict()
         self.ranked_by: str | None = None
-        if recipe.model:
-            scaled = Scaled(data, population, own)
-            context = Context(job, population, data, scaled, self.discovery.masks)
-            self.learning.update({stage.name: stage for stage in recipe.model.stages(context)})
+        self.verdict: Verdict | None = None
+        if model:
+            scaled = Scaled(data, population, own, by_episode=users)
+            context = Context(job, population, data, scaled, self.discovery.column_masks)
+            self.new_support = partial(Support, model, context)
+            if users:
+                self.learning["support"] = support = self.new_support()
+                self.verdict = Verdict(data, support, lambda: self._best(self.model_rank))
+            self.learning.update({stage.name: stage for stage in model.stages(context)})
             *_, last = self.learning.values()
             assert isinstance(last, Learning)
             last.judges = self.judges = self._judges(len(data))
-            self.ranked_by = "prediction_error" if scaled.changes.any() else "reward_error"
-        if recipe.policy:
-            parts = self.model, self.limit, self._play
-            self.learning["policy"] = mopo.Planning(recipe.policy, job, population, *parts)
+            self.model_rank = "prediction_error" if scaled.changes.any() else "reward_error"
+            self.ranked_by = self.model_rank
+        if policy:
+            parts = policy, job, population, self.model, self.limit, self._play
+            self.learning["policy"] = (
+                Deciding(data, support, lambda: self._best("model_return"), *parts)
+                if users
+                else mopo.Planning(*parts)
+            )
             self.ranked_by = "model_return"
         self.stages: list[Any] = [self.discovery, *self.learning.values()]
         self.compiled = any(stage.compiled for stage in self.stages)
@@ -169,11 +102,25 @@ class Pipeline(nn.Module):
         model = self.model.member(member)
         return Learned(model=model, task=self.spec, max_steps=self.limit, noise=noise)
 
+    def advisor(self, member: int) -> Advisor:
+        """A run on a user's log has kept all that this needs. Any other works it out now."""
+        if self.verdict and self.verdict.fits:
+            return self.verdict.advisor(self.model, member)
+        support = self.new_support()
+        support.prepare()
+        while support.progress() < support.total:
+            support.advance()
+        data = self.discovery.logs[member % self.job.seeds]
+        return Advisor(data, self.model, support, member, None)
+
+    def _best(self, metric: str) -> int:
+        return Results(self.population, self.results(), metric).best_member()
+
     def player(self) -> Player:
         """The policies, in the data's units."""
         if "policy" not in self.learning:
             raise UserError(
-                "run: it has no policy, since algo.policy was none. "
+                "run: it has no policy, since algo.policy was none or there was no reward. "
                 "tracewm eval takes such a run as its model=FOLDER."
             )
         if not self.stages[-1].progress():
@@ -232,7 +179,7 @@ class Pipeline(nn.Module):
             judges.append(Incentives(source, self.population))
         if isinstance(source, Shifted):
             judges += [PolicyShift(source, self.job), Ranking(source, self.job, self.learned)]
-        return judges
+        return [*judges, self.verdict] if self.verdict else judges
 
     def _marked(self, metrics: Metrics) -> Metrics:
         """No score for a member that diverged."""
@@ -245,13 +192,3 @@ class Pipeline(nn.Module):
             k: x if k in kept else x.cpu().where(~lost, torch.nan) for k, x in metrics.items()
         }
         return scores | {"diverged": lost.long()}
-
-
-def learned(run: Run, member: int | None = None, noise: bool = True) -> Learned:
-    """A run's model as an environment; by default that of the best setting's first seed."""
-    pipeline = run.algorithm
-    if not (isinstance(pipeline, Pipeline) and "model" in pipeline.learning):
-        raise UserError(f"model={run.folder.path}: this run learns no model. algo=galileo does.")
-    if any(stage.progress() < stage.total for stage in pipeline.stages if stage.name == "model"):
-        raise UserError(f"model={run.folder.path}: its model is unfinished. Resume it first.")
-    return pipeline.learned(run.member(member, "model_member"), noise)

@@ -1,0 +1,1 @@
+"""Users' files and frames, read into a `Dataset`. Their libraries load only when one is read."""
