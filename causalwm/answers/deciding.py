@@ -79,8 +79,8 @@ class Deciding(Planning):
         export(self.sac.actor, self.data, member, folder / "policy.pt2")
         new, old, logged, covered = (self.final[k][member].item() for k in RESULTS)
         log.info(
-            f"\nEstimated return over up to {self.limits.max()} steps: {new:.4g} for the new policy, "
-            f"and {old:.4g} for the logged one, which really earned {logged:.4g}.\n"
+            f"\nEstimated return over up to {self.limits.max()} steps: {new:.4g} for the new "
+            f"policy, and {old:.4g} for the logged one, which really earned {logged:.4g}.\n"
             f"The log supports {covered:.0%} of the new policy's actions"
             + (", so that estimate is a guess" if covered < 0.8 else "")
             + f". The policy: {folder / 'policy.pt2'}"

@@ -32,6 +32,7 @@ from causalwm.models.basis import Basis
 
 DRAWS = 16
 FLOOR = 1e-4  # the least standard error, as a share of an outcome's deviation
+WIDEST = 1.0  # prior deviation: large weights that cancel on the log go wild between its actions
 CHUNK = 1024
 
 
@@ -142,7 +143,7 @@ def _jackknife(sums: Tensor, groups: Tensor, learned: int, shared: int) -> tuple
     The first `learned` blocks are not held out, and the first `shared` features are every elite's.
     """
     blocks, elites, whole = *sums.shape[:2], sums.sum(0)
-    _, residual, penalty = (x[:, 0] for x in ridge.with_penalties(whole, groups))
+    _, residual, penalty = (x[:, 0] for x in ridge.with_penalties(whole, groups, WIDEST))
 
     def solved(part: Tensor, right: Tensor | None = None) -> Tensor:
         right = part[..., :-1, -1:] if right is None else right

@@ -5,6 +5,7 @@ With e(s) the logging policy's usual action, (s, a) is supported if
 - each number of a − e(s) is within the central 99% of the logged ones;
 - each label has, given s, at least a fifth of its overall share;
 - and some logged row is as near to (s, (a − e(s))/its deviation) as 99% of rows are to another.
+  An action that the log rarely moved counts by its own value, in fiftieths of its range.
 
 Shapes: P members, B rows, A action columns, in `Scaled` units.
 """
@@ -12,6 +13,7 @@ Shapes: P members, B rows, A action columns, in `Scaled` units.
 import torch
 from torch import Tensor, nn
 
+from causalwm.discovery.doubts import rarely_moved
 from causalwm.learners.base import Context, Learner
 from causalwm.learners.cloning import Cloning
 from rltrace.core.job import Metrics
@@ -20,6 +22,7 @@ SAMPLE, REFERENCES = 20_000, 2000  # rows for the bands, and to measure nearness
 TAIL, RARE = 0.005, 0.2
 SLACK = 2e-3  # a thousandth of an action's range
 NEAR, APART = 0.5, 100.0  # in deviations: always near enough; the gap between two labels
+STRICT = 25.0  # so that `NEAR` is a hundredth of the range
 
 
 class Support(Cloning):
@@ -31,6 +34,8 @@ class Support(Cloning):
         super().__init__(keys, context)
         population, (s, a, *_) = context.population, self.data.typical
         self.labelled = torch.as_tensor(self.data.variables[1].labelled, device=a.device)
+        logged = self.data.actions(context.log.actions)
+        self.rare = self.labelled.new_tensor(list(map(rarely_moved, logged.T)))
         self.absent = 0 if self.discrete else -1  # a label's column, where another was chosen
         self.threshold = self.absent + RARE * (a.mean(0) - self.absent)
         self.band = nn.Buffer(population.zeros(2, 1, a.shape[1]))
@@ -73,6 +78,7 @@ class Support(Cloning):
 
     def _points(self, s: Tensor, a: Tensor, members: slice) -> Tensor:
         own = (a - self.usual(s, members)) / self.std[members, 0].clamp(min=SLACK)
+        own = torch.where(self.rare, STRICT * a, own)
         return torch.cat([s, torch.where(self.labelled, APART * (a > 0.5), own)], -1)
 
 

@@ -158,7 +158,5 @@ def _on_effects(rows: Rows) -> str:
     ]
     title = "Average effect of one more unit, or of a label in place of the first, a step later:"
     table = _table(title, ["action", "outcome", "effect", "95% interval", ""], cells, "effects")
-    return (
-        table
-        + "\n  These hold only if the states include all that drove both the actions and the outcomes."
-    )
+    proviso = "These hold only if the states include all that drove both actions and outcomes."
+    return f"{table}\n  {proviso}"

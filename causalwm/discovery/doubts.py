@@ -26,7 +26,7 @@ def with_doubts(graph: Graph, s: Tensor, a: Tensor, after: Tensor) -> Graph:
     z, y = standardised(torch.cat([s, a], 1)), standardised(after - s)
     for i, action in enumerate(a.T, s.shape[1]):
         kept = [i]
-        if not _rarely_moved(action):
+        if not rarely_moved(action):
             others = torch.cat([z[:, :i], z[:, i + 1 :]], 1)
             dose = _shapes(z[:, i])
             left, outcome = _residuals(others, torch.cat([dose, y], 1)).tensor_split(
@@ -42,7 +42,7 @@ def with_doubts(graph: Graph, s: Tensor, a: Tensor, after: Tensor) -> Graph:
     return graph._replace(mask=mask, assumed=assumed)
 
 
-def _rarely_moved(action: Tensor) -> bool:
+def rarely_moved(action: Tensor) -> bool:
     moves, unusual = (action.diff() != 0).sum(), (action != action.median()).double().mean()
     return bool(moves < MOVES or unusual < UNUSUAL)
 

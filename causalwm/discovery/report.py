@@ -47,7 +47,8 @@ def describe(graph: Graph, tie: Tie, names: Sequence[str]) -> str:
 
 
 def _sets(graph: Graph, tie: Tie, names: Sequence[str]) -> list[str]:
-    sets = graph.mask[:, tie.target].nonzero()[:, 0].tolist(), tie.parents
+    found = graph.mask if graph.assumed is None else graph.mask & ~graph.assumed
+    sets = found[:, tie.target].nonzero()[:, 0].tolist(), tie.parents
     return [names[tie.target], *(", ".join(names[i] for i in inputs) for inputs in sets)]
 
 
@@ -59,8 +60,10 @@ def _save(path: Path, rows: list[list]) -> None:
 def picture(graph: Graph, names: Sequence[str], truth: Tensor | None) -> Figure:
     """Arrows from this step to the next, beside the same graph as a matrix over its p-values."""
     inputs, targets = graph.mask.shape
-    figure = Figure((7 + 0.4 * targets, 2.2 + 0.35 * inputs), layout="constrained")
+    longest = min(40, max(map(len, names)))
+    figure = Figure((6 + 0.4 * targets + 0.2 * longest, 2.2 + 0.35 * inputs), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[4, 1.5 + 0.4 * targets])
+    figure.get_layout_engine().set(w_pad=0.15)  # type: ignore[call-arg, union-attr]
     labels = list(map(literal, names))
     assumed = torch.zeros_like(graph.mask) if graph.assumed is None else graph.assumed
     _arrows(left, graph.mask, graph.mask if truth is None else truth, assumed, labels)

@@ -78,7 +78,7 @@ class Learning(Updates):
         """On the held-out rows."""
         error = self.model.error(self.model.data.held_out())[:, self.model.columns]
         states = {"prediction_error": error[:, :-1].mean(1)} if self.model.heads > 1 else {}
-        return states | {"reward_error": error[:, -1]}
+        return states | ({"reward_error": error[:, -1]} if self.model.data.rewarded else {})
 
     def finish(self) -> Metrics:
         if self.judges is None:

@@ -12,6 +12,7 @@ Each group g of features has one penalty, which maximises the evidence (MacKay 1
 Group 0 is all but free. So where the others only fit noise, the result is plain least squares.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 
@@ -48,8 +49,11 @@ def ridge(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
     return with_penalties(sums, groups)[:2]
 
 
-def with_penalties(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`ridge`, and the diagonal of Λ, (..., O, 1 + F)."""
+def with_penalties(
+    sums: Tensor, groups: Tensor, widest: float = math.inf
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`ridge`, and the diagonal of Λ, (..., O, 1 + F). Outside group 0, no weight's prior deviation
+    is above `widest`."""
     groups = torch.cat([groups.new_zeros(1), groups])
     size, inside = len(groups), one_hot(groups, int(groups.max()) + 1).double()  # (1 + F, G)
     gram, cross = sums[..., None, :size, :size], sums[..., size:, :size]
@@ -61,7 +65,7 @@ def with_penalties(sums: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor
         misfit = (squares - (w * (cross + penalty * w)).sum(-1, keepdim=True)).clamp(min=0)
         used = (1 - penalty * inverse.diagonal(0, -2, -1)).clamp(min=0) @ inside
         noise = misfit / (n - used.sum(-1, keepdim=True)).clamp(min=1)
-        chosen = (used / (w.square() @ inside + 1e-300))[..., groups]
+        chosen = (used / (w.square() @ inside + 1e-300))[..., groups].clamp(min=widest**-2)
         penalty = (noise * torch.where(groups > 0, chosen, FREE)).clamp(LEAST * n, MOST * n)
     return w, (misfit / n)[..., 0], penalty
 

@@ -39,6 +39,7 @@ class Scaled(nn.Module):
         self.starts = self.states(data.states[np.roll(data.ends(), 1)])
 
         self.variables = (data := Dataset.of(data)).variables()
+        self.rewarded = data.reward_name is not None or not self.changes.any()
 
         split = splits.by_episode(data) if by_episode else splits.by_row(len(data))
         self.typical = self.rows(data, split.order)  # for ranges, means and deviations

@@ -46,7 +46,7 @@ def accelerate(step: Step, state: Sequence[Tensor]) -> Step:
     branch on their values. The result works on the memory that `state` has now, so load
     checkpoints in place. Building it leaves the state as it was.
     """
-    with _undone(state):
+    with _undone(state), _tensor_cores():
         graph, constants = trace(step, state)
         inputs = [tensor.detach() for tensor in (*state, *constants)]
         with torch.no_grad():
@@ -135,6 +135,17 @@ def _layer_norm(x: Tensor, shape: list[int], weight: Any, bias: Any, eps: float)
     mean = stored(x.mean(axes, keepdim=True))
     scale = stored(((x - mean).square().mean(axes, keepdim=True) + eps).rsqrt())
     return (x - mean) * scale, mean, scale
+
+
+@contextmanager
+def _tensor_cores() -> Iterator[None]:
+    """Float32 products on CUDA round their inputs to TF32. A captured graph keeps its kernels."""
+    products = torch.backends.cuda.matmul
+    before, products.allow_tf32 = products.allow_tf32, True
+    try:
+        yield
+    finally:
+        products.allow_tf32 = before
 
 
 @contextmanager

@@ -44,9 +44,8 @@ class Cells:
         try:
             text = pc.utf8_trim_whitespace(self.table[name][:rows].cast(pa.string()))
         except pa.ArrowException:
-            raise UserError(
-                f"column {name} holds {self.table[name].type}: expected one number or label in a cell."
-            ) from None
+            kind = self.table[name].type
+            raise UserError(f"column {name} holds {kind}: expected numbers or labels.") from None
         return pc.if_else(pc.equal(text, ""), None, text)
 
     def numbers(self, name: str) -> np.ndarray:

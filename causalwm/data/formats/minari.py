@@ -1,4 +1,4 @@
-"""Minari's HDF5 layout. Its own loader may import the environment that a file names; this never does."""
+"""Minari's HDF5 layout. Its own loader may import code that a file names; this never does."""
 
 import json
 from collections.abc import Iterator

@@ -206,8 +206,8 @@ class Pairing:
                 > 10 * lost.sum() * distance[self.kept].mean()
             ):
                 raise UserError(
-                    f"column {self.keys.reward} pays mostly on the episodes' last rows, which have no "
-                    "next row. If the episodes truly end there, add dataset.terminated=true."
+                    f"column {self.keys.reward} pays mostly on the episodes' last rows, which have "
+                    "no next row. If the episodes truly end there, add dataset.terminated=true."
                 )
 
     def _note_jump(self, linked: np.ndarray) -> None:

@@ -92,8 +92,8 @@ def _check(table: Table, keys: Columns) -> None:
         )
     if keys.next_state and len(keys.next_state) != len(keys.state):
         raise UserError(
-            f"dataset.next_state needs a column for each of the {len(keys.state)} states, in order. "
-            "For one that does not change, repeat its own column."
+            f"dataset.next_state needs a column for each of the {len(keys.state)} states, in "
+            "order. For one that does not change, repeat its own column."
         )
     seen: dict[int, str] = {}
     for key, name in keys.chosen():

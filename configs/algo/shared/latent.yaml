@@ -31,6 +31,7 @@ balance: null
 free_nats: null
 mi_reward: null
 mi_action: null
+independence: null
 mi_start: null
 lr: null
 lr_decay: null
