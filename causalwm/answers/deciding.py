@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 RESULTS = ("model_return", "logged_model_return", "logged_return", "policy_supported")
 HORIZON = 200  # steps, at which a longer episode is cut
 STEPS, LANES = 50_000, (64, 2000)  # imagined for one estimate; episodes at least and at most
+INNER = 0.7  # of the supported band: a policy settles just past the place where a penalty starts
 
 
 class Deciding(Planning):
@@ -54,7 +55,7 @@ class Deciding(Planning):
         )
 
     def doubt(self, s: Tensor, a: Tensor, step: Step) -> Tensor:
-        return super().doubt(s, a, step) + self.outside[0].outside(s, a)
+        return super().doubt(s, a, step) + self.outside[0].outside(s, a, share=INNER)
 
     def estimates(self) -> Metrics:
         (support,), data, imagination = self.outside, self.data, self.imagination
@@ -63,13 +64,14 @@ class Deciding(Planning):
             uniform = self.draws[1].uniform(step).view(len(s), 1, s.shape[1], -1)
             return support.sample(s[:, None], uniform)[:, 0]
 
-        new, old = (
+        (new, s, alive), (old, *_) = (
             imagination.play(policy, self.starts, self.limits, self.draws[0])
             for policy in (imagination.greedy, as_logged)
         )
-        s = data.take(evenly(data.size, REFERENCES, data.device)[None]).s
-        a = data.decided(imagination.actor.sample(s, None)[0])
-        covered = [support.covers(s[i], a[i], i).double().mean() for i in range(len(s))]
+        a, covered = data.decided(imagination.actor.sample(s, None)[0]), []
+        for i, met in enumerate(alive):
+            rows = met.nonzero()[evenly(int(met.sum()), REFERENCES, data.device), 0]
+            covered.append(support.covers(s[i, rows], a[i, rows], i).double().mean())
         values = new, old, torch.full_like(old, self.logged), torch.stack(covered)
         return dict(zip(RESULTS, values, strict=True))
 
@@ -81,7 +83,7 @@ class Deciding(Planning):
         log.info(
             f"\nEstimated return over up to {self.limits.max()} steps: {new:.4g} for the new "
             f"policy, and {old:.4g} for the logged one, which really earned {logged:.4g}.\n"
-            f"The log supports {covered:.0%} of the new policy's actions"
+            f"The log supports {covered:.0%} of the steps that the new policy takes"
             + (", so that estimate is a guess" if covered < 0.8 else "")
             + f". The policy: {folder / 'policy.pt2'}"
         )

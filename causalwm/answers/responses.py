@@ -33,6 +33,7 @@ from causalwm.models.basis import Basis
 DRAWS = 16
 FLOOR = 1e-4  # the least standard error, as a share of an outcome's deviation
 WIDEST = 1.0  # prior deviation: large weights that cancel on the log go wild between its actions
+WIDER = 1.2  # for the bias of a wrong form, which no resampling shows
 CHUNK = 1024
 
 
@@ -95,7 +96,7 @@ class Responses:
 
     def width(self, level: float = 0.05) -> float:
         """Of half an interval, in standard errors."""
-        return float(stdtrit(self.fit.blocks - 1, 1 - level / 2))
+        return WIDER * float(stdtrit(self.fit.blocks - 1, 1 - level / 2))
 
     def solve(self) -> Fit:
         blocks = [self._sums(*block) for block in pairwise([0, *self.data.split.bounds])]

@@ -59,13 +59,14 @@ class Support(Cloning):
         """e(s). (P, B, S) → (P, B, A)."""
         return self.mean(s[:, None], members)[:, 0]
 
-    def outside(self, s: Tensor, a: Tensor, members: slice = slice(None)) -> Tensor:
-        """How far the actions are from those tried, in half-widths of the band up to 3. (P, B)."""
-        usual, (low, high) = self.usual(s, members), self.band[members].unbind(1)
+    def outside(
+        self, s: Tensor, a: Tensor, members: slice = slice(None), share: float = 1.0
+    ) -> Tensor:
+        """How far the actions are from that `share` of the band, in half-widths up to 3. (P, B)."""
+        usual, (low, high) = self.usual(s, members), (share * self.band[members]).unbind(1)
         a = self.data.decided(a)
-        beyond = torch.maximum(low - (a - usual), (a - usual) - high).relu() / (
-            (high - low) / 2 + 0.1
-        )
+        beyond = torch.maximum(low - (a - usual), (a - usual) - high).relu()
+        beyond = beyond / ((high - low) / 2 + 0.1)
         untried = (a > 0.5) & (usual < self.threshold)
         return torch.where(self.labelled, untried, beyond).sum(-1).clamp(max=3)
 

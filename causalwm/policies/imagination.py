@@ -49,21 +49,24 @@ class Imagination:
     def mean_return(self, length: int) -> Tensor:
         """Of the most likely actions from logged first states, in the data's units. (P,)."""
         s = self.data.starts[self.test_starts.bits(self.zero) % len(self.data.starts)]
-        return self.play(self.greedy, s, self.zero.new_tensor(length), self.test_noise)
+        return self.play(self.greedy, s, self.zero.new_tensor(length), self.test_noise)[0]
 
     def greedy(self, s: Tensor, step: Tensor) -> Tensor:
         return self.actor.sample(s, None)[0]
 
     def play(
         self, policy: Callable[[Tensor, Tensor], Tensor], s: Tensor, limits: Tensor, noise: Noise
-    ) -> Tensor:
-        """The mean return from states (P, B, S), over at most `limits` steps, (B,) or ()."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean return from states (P, B, S), over at most `limits` steps, (B,) or (). Also the
+        states on the way, (P, T·B, S), and which of them came before their episode's end."""
         total = torch.zeros_like(s[..., 0])
-        alive = total == 0
+        alive, path = total == 0, []
         for t in range(int(limits.max())):
+            path.append((s, alive))
             draws = noise.uniform(self.zero + t).view(*s.shape[:2], -1)
             step = self.model.step(s, policy(s, self.zero + t), draws)
             total, s = total + torch.where(alive, step.r, 0), step.next_s
             if not (alive := alive & ~step.terminated & (t + 1 < limits)).any():
                 break
-        return total.mean(1) * self.data.reward_scale
+        s, alive = (torch.cat(x, 1) for x in zip(*path, strict=True))
+        return total.mean(1) * self.data.reward_scale, s, alive

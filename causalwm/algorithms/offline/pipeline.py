@@ -98,9 +98,9 @@ class Pipeline(nn.Module):
         assert isinstance(stage, Learning)
         return stage.model
 
-    def learned(self, member: int, noise: bool = True) -> Learned:
+    def learned(self, member: int, noise: bool = True, limit: int | None = None) -> Learned:
         model = self.model.member(member)
-        return Learned(model=model, task=self.spec, max_steps=self.limit, noise=noise)
+        return Learned(model=model, task=self.spec, max_steps=limit or self.limit, noise=noise)
 
     def advisor(self, member: int) -> Advisor:
         """A run on a user's log has kept all that this needs. Any other works it out now."""

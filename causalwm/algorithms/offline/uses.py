@@ -25,9 +25,12 @@ def _with_model(run: Run, key: str) -> Pipeline:
     return pipeline
 
 
-def learned(run: Run, member: int | None = None, noise: bool = True) -> Learned:
-    """A run's model as an environment; by default that of the best setting's first seed."""
-    return _with_model(run, "model").learned(run.member(member, "model_member"), noise)
+def learned(
+    run: Run, member: int | None = None, noise: bool = True, max_steps: int | None = None
+) -> Learned:
+    """A run's model as an environment; by default that of the best setting's first seed, with the
+    time limit of its `env` or of its longest logged episode."""
+    return _with_model(run, "model").learned(run.member(member, "model_member"), noise, max_steps)
 
 
 def advisor(run: Run, member: int | None = None) -> Advisor:

@@ -79,7 +79,7 @@ def opened(path: Path) -> Iterator[h5py.File]:
             yield file
     except OSError:
         raise UserError("it is damaged or cut short, or is not HDF5.") from None
-    except (KeyError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise UserError(f"an array is missing or has the wrong shape: {error}") from None
 
 

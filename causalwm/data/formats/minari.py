@@ -18,7 +18,7 @@ from rltrace.core.errors import UserError
 
 VERSION = "0.5.3"  # of Minari's format
 FLAGS = {"reward": "rewards", "terminated": "terminations", "truncated": "truncations"}
-NAMES = "tracewm"  # our entry in the metadata: the variables' names and labels
+NAMES = "tracewm"  # our entry in the metadata: the variables' names, and a discrete action's labels
 
 
 def read(path: Path) -> Read:
@@ -46,9 +46,11 @@ def read(path: Path) -> Read:
         )
         arrays["next_state"] = np.concatenate([x[1:] for x in seen])
         arrays["state"] = np.concatenate([x[:-1] for x in seen])
+        if labels := (names := dict(metadata.get(NAMES, {}))).get("choices"):
+            arrays["action"] = np.take(labels, arrays["action"])
     kinds = zip(("state", "action"), spaces.values(), strict=True)
     labelled = [key for key, space in kinds if space.get("type") in ("Discrete", "MultiDiscrete")]
-    return as_table(arrays, labelled, metadata.get(NAMES))
+    return as_table(arrays, labelled, names)
 
 
 def _leaves(node: Any, budget: Budget) -> Iterator[np.ndarray]:
@@ -77,7 +79,7 @@ def write(data: Dataset, name: str, folder: Path) -> None:
         NAMES: {
             "state": states.titles(),
             "action": actions.names if discrete else actions.titles(),
-            "labels": data.labels,
+            "choices": data.labels.get(actions.names[0]) if discrete else None,
         },
     }
     folder.parent.mkdir(parents=True, exist_ok=True)
