@@ -15,15 +15,17 @@ from torch import Tensor
 
 from causalwm.discovery.columns import standardised
 from causalwm.discovery.kci import kci_matrix
+from causalwm.models.basis import CURVES, Basis
 from rltrace.core.errors import UserError
 
-TestName = Literal["kci", "linear", "cl_kci", "cl_fastkci", "cl_rcit", "cl_fisherz"]
+TestName = Literal["kci", "linear", "additive", "cl_kci", "cl_fastkci", "cl_rcit", "cl_fisherz"]
 Test = Callable[[Tensor, Tensor], Tensor]  # (n, D), (n, T) → p-values (D, T)
 
 
 def p_matrix(x: Tensor, y: Tensor, name: TestName, everything: bool) -> Tensor:
     """(D, T). With `everything`, the ablation that also conditions on the other targets."""
-    test: Test = {"kci": kci_matrix, "linear": fisher_z}.get(name) or partial(_theirs, name[3:])
+    ours: dict[str, Test] = {"kci": kci_matrix, "linear": fisher_z, "additive": additive}
+    test = ours.get(name) or partial(_theirs, name[3:])
     if not everything:
         return test(x, y)
     others = (torch.cat([x, y[:, :j], y[:, j + 1 :]], 1) for j in range(y.shape[1]))
@@ -50,6 +52,32 @@ def fisher_z(x: Tensor, y: Tensor) -> Tensor:
         found.append((left[:, 0] @ left[:, 1:]).clamp(-1, 1))
     statistic = torch.stack(found).atanh().abs() * max(1, len(x) - x.shape[1] - 2) ** 0.5
     return torch.special.erfc(statistic / 2**0.5)
+
+
+def additive(x: Tensor, y: Tensor) -> Tensor:
+    """Wald's tests in a sum of curves, one for each input: w_iᵀ·Cov(w_i)⁻¹·w_i is χ².
+
+    The size of the residual is tested too, since that is where an interaction shows. With too few
+    rows to fit the curves, nothing is ruled out.
+    """
+    (rows, count), terms = x.shape, CURVES + 1
+    if rows < 2 * terms * count:
+        return x.new_zeros(count, y.shape[1])
+    curves = torch.cat([x, Basis(x, count)(x)[:, : CURVES * count]], 1)
+    features = standardised(curves.view(rows, terms, count).mT.flatten(1))
+    gram = features.T @ features
+    gram.diagonal().add_(1e-9 * rows)
+    inverse, found = torch.linalg.inv(gram), []
+    blocks = inverse.view(count, terms, count, terms).diagonal(0, 0, 2).movedim(2, 0)
+    y = standardised(y)
+    for _ in range(2):
+        w = inverse @ (features.T @ y)
+        left, w = y - features @ w, w.view(count, terms, -1)
+        noise = left.square().sum(0) / (rows - terms * count - 1) + 1e-10  # else it is rounding
+        statistic = (w * torch.linalg.solve(blocks, w)).sum(1).clamp(min=0) / noise
+        found.append(torch.special.gammaincc(w.new_tensor(terms / 2), statistic / 2))
+        y = left.abs() - left.abs().mean(0)
+    return (2 * torch.minimum(*found)).clamp(max=1)
 
 
 def causal_learn() -> type:

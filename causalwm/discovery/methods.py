@@ -1,5 +1,6 @@
 """The ways to get a graph, and `discover`, which prepares the rows and columns for them."""
 
+import logging
 from abc import abstractmethod
 from typing import Annotated, Literal, NamedTuple
 
@@ -20,6 +21,8 @@ from causalwm.discovery.refine import Search
 from causalwm.discovery.regression import Regression
 from rltrace.core.errors import UserError
 from rltrace.core.settings import Count, Settings
+
+log = logging.getLogger(__name__)
 
 MIN_ROWS = 20
 Rows = Annotated[Count, Field(ge=MIN_ROWS)]
@@ -98,13 +101,19 @@ class Refined(Independence):
 
     An action that the state all but determines lowers that error little, whatever its effect. So it
     keeps its edges to every variable that changes, and so do the states that steer it.
+
+    Past `widest` inputs all that would take hours, and the additive test alone is used.
     """
 
     rows: Rows = 5000
     test_rows: TestRows = 1000
     cost: Annotated[Size, Field(gt=0)] = 0.03
+    widest: Count = 30
 
     def find(self, sample: Sample, chance: np.random.Generator) -> Graph:
+        if sample.x.shape[1] > self.widest:
+            log.info(f"Past {self.widest} inputs, edges are tested in an additive model alone.")
+            return Independence(test="additive", level=self.level).find(sample, chance)
         n = self.test_rows
         fewer = Sample(sample.x[:n], sample.y[:n], sample.before[:n], sample.states)
         tested = super().find(fewer, chance)

@@ -50,6 +50,22 @@ def test_constants_copies_scales_and_discrete_actions_add_no_edge(method):
     assert graph.p_values.isfinite().all()
 
 
+def test_a_wide_log_takes_the_additive_test_which_sees_curves_and_products():
+    x, noise = randn(0, 2000, 40), randn(1, 2000, 3) / 10
+    after = torch.stack([x[:, 0].square() - x[:, 39], x[:, 1] * x[:, 2], 0 * x[:, 0]], 1) + noise
+    graph = discover(x[:, :3], x[:, 3:], after, cautious=False)
+    assert graph.mask.nonzero().tolist() == [[0, 0], [1, 1], [2, 1], [39, 0]]
+    assert discover(x[:99, :3], x[:99, 3:], after[:99]).mask.all()  # too few rows to tell
+
+
+@pytest.mark.parametrize("moved", [0, 3, 400])
+def test_an_action_loses_its_edges_only_if_the_log_varied_it(moved):
+    s, _, after = system()
+    a = randn(2, 800) * (torch.arange(800) < moved)  # with no effect
+    graph = discover(s, a, after, QUICK)
+    assert graph.mask[2].tolist() == graph.assumed[2].tolist() == [moved < 400] * 2
+
+
 def test_lncm_learns_the_edges():
     assert discover(*system(3000), LNCM(steps=1500)).mask.equal(TRUTH)
 
@@ -76,7 +92,7 @@ def test_shuffled_successors_have_no_parents():
     s, a, after = system()
     assert discover(torch.tensor(s), torch.tensor(a), after, QUICK).mask.equal(TRUTH)
     assert not discover(s, a, np.roll(after, 1, 0), QUICK).mask.any()
-    assert not discover(0 * s, 0 * a, after, QUICK).mask.any()
+    assert not discover(0 * s, 0 * a, after, QUICK, cautious=False).mask.any()
 
 
 def test_a_million_rows_are_sampled_and_never_copied():
