@@ -23,9 +23,8 @@ from causalwm.discovery.independence import p_matrix
 
 CAR = "env=car dataset=random"
 SAC_PEERS = {"Stable-Baselines3": "stable_baselines3", "SBX": "sbx"}
-Row = tuple[
-    str, str, float | None, float, float | None
-]  # case, peer; its, library and command time
+Seconds = float | None
+Row = tuple[str, str, Seconds, Seconds, Seconds]  # case, peer; its, library and command time
 
 
 def timed(work: Callable[[], object]) -> float:

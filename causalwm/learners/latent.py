@@ -39,8 +39,9 @@ class FitKeys(ModelKeys):
     free_nats: Rate = 0.0
     mi_reward: Rate = 0.1
     mi_action: Rate = 0.1
-    independence: Rate = 0.0
     mi_start: Whole = 1000
+    independence: Rate = 0.0
+    independence_start: Whole = 6000  # any sooner, it holds the blocks in their first, wrong order
     gamma: Fraction = 0.99
     lr: Rate = 0.003
     lr_decay: Fraction = 0.3
@@ -61,7 +62,7 @@ class Fitting(nn.Module):
     def __init__(self, keys: FitKeys, spec: Spec, population: Population, reader: Reader) -> None:
         super().__init__()
         self.world = WorldModel(keys, spec, population)
-        self.reader, self.mi_start = reader, keys.mi_start
+        self.reader, self.mi_start, self.late = reader, keys.mi_start, keys.independence_start
         rssm, self.shape = self.world.rssm, (keys.length, keys.batch)
         self.adam = Adam(*self.world.parameters(), clip=CLIP)
         self.numbers = Swept(population, keys, [*WEIGHTS.values(), *NUMBERS])
@@ -131,7 +132,7 @@ class Fitting(nn.Module):
             loss, bounds = loss - (count >= self.mi_start) * gain, list(estimates.unbind(1))
         if self.apart is not None:
             bounds.append(correlation := self._correlation(window, belief, self.apart))
-            loss = loss + (count >= self.mi_start) * number["independence"] * correlation
+            loss = loss + (count >= self.late) * number["independence"] * correlation
         self.adam.descend(loss, [rate] * len(self.adam.weights))
         self.values.copy_(torch.stack([loss, *terms.values(), *bounds], 1).detach())
         paid = torch.cat([self.world.reward_range, window.reward.flatten(1)], 1)

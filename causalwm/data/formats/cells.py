@@ -205,4 +205,4 @@ def _key(label: str) -> str | float:
     with suppress(ValueError):
         if abs(number := float(label.replace(",", "."))) < 1e15:
             return number
-    return normalize("NFKC", label).casefold()
+    return normalize("NFKC", label).casefold().rstrip(".\0 ") or label

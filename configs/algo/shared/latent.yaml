@@ -31,8 +31,9 @@ balance: null
 free_nats: null
 mi_reward: null
 mi_action: null
-independence: null
 mi_start: null
+independence: null
+independence_start: null
 lr: null
 lr_decay: null
 batch: null
