@@ -70,9 +70,7 @@ class Advisor:
         """Past the first step, there is a noise-free path under w and under each w + d, for the
         standard error, and there are noisy paths under w, for the mean. Each is (paths, N, S)."""
         responses, weights = self.responses, self.responses.fit.weights
-        models = (weights[..., :1] + weights.index_fill(2, weights.new_zeros(1).long(), 0)).split(
-            1, 2
-        )
+        models = _applied(weights).split(1, 2)
         chance, answers = np.random.default_rng(0), list[Answer]()
         supported, unknown = np.ones(len(states), bool), np.zeros(len(states), bool)
         for t, action in enumerate(actions):
@@ -80,16 +78,13 @@ class Advisor:
             x, margin = np.hstack([states, action]), MARGIN * (self.high - self.low)
             outside = (x < self.low - margin) | (x > self.high + margin)
             unknown = unknown | (outside & (margin == 0)).any(1)  # it never varied
-            supported = (
-                supported & ~outside.any(1) & self.support.covers(s, a, self.member).cpu().numpy()
-            )
+            covered = self.support.covers(s, a, self.member).cpu().numpy()
+            supported = supported & covered & ~outside.any(1)
             if t == 0:
                 y = responses.predict(s, a, weights)
                 mean, error = self._moved(s, y[..., 0].T), responses.error(y[..., 1:])
                 if len(actions) > 1:
-                    plain = self._moved(
-                        s, torch.cat([y[..., :1], y[..., :1] + y[..., 1:]], 2).permute(2, 1, 0)
-                    )
+                    plain = self._moved(s, _applied(y).permute(2, 1, 0))
                     noisy = mean.expand(2 * PAIRS, -1, -1)
             else:
                 plain = torch.stack(
@@ -146,3 +141,8 @@ class Advisor:
             for head, (column, scale) in heads
             if scale > 0 or column < len(titles) - 1
         }
+
+
+def _applied(x: Tensor) -> Tensor:
+    """From w and each change d, in the last axis, to w and each w + d."""
+    return torch.cat([x[..., :1], x[..., :1] + x[..., 1:]], -1)

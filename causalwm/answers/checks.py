@@ -25,21 +25,13 @@ def accuracy(advisor: Advisor) -> Rows:
 
     def taken(index: Tensor) -> tuple[Tensor, ...]:
         s, a, r, next_s, _ = (x[0] for x in data.take(index[None]))
-        counts = F.pad(
-            (~data.unseen[index, None]).expand(-1, len(fit.noise) - 1), (0, 1), value=True
-        )
-        return (
-            s,
-            a,
-            F.pad(torch.cat([s, a], 1).double(), (1, 0), value=1),
-            responses.changes(s, next_s, r),
-            counts,
-        )
+        seen = (~data.unseen[index, None]).expand(-1, len(fit.noise) - 1)
+        x = F.pad(torch.cat([s, a], 1).double(), (1, 0), value=1)
+        return s, a, x, responses.changes(s, next_s, r), F.pad(seen, (0, 1), value=True)
 
     *_, x, y, counts = taken(evenly(data.train_size, 5 * SAMPLE, data.device))
-    gram = torch.stack([x.T @ (x * counts[:, [j]]) for j in (0, -1)]) + 1e-8 * torch.eye(
-        x.shape[1]
-    ).to(x)
+    gram = torch.stack([x.T @ (x * counts[:, [j]]) for j in (0, -1)])
+    gram.diagonal(0, 1, 2).add_(1e-8)
     linear = torch.linalg.solve(gram, x.T @ (y * counts))
     usual = F.pad(y[:, -1:].mean(0), (y.shape[1] - 1, 0))
 
@@ -77,15 +69,8 @@ def variation(advisor: Advisor) -> Rows:
         share = min(1.0, float(left[span].sum() / total) ** 0.5) if total else 0.0
         deviation = np.nan if name in actions.labels else float(x.std(dtype=float))
         moves = int((x[1:] != x[:-1]).sum())
-        rows.append(
-            {
-                "action": name,
-                "deviation": deviation,
-                "given_state": deviation * share,
-                "share": share,
-                "changes": moves,
-            }
-        )
+        row = {"action": name, "deviation": deviation, "given_state": deviation * share}
+        rows.append(row | {"share": share, "changes": moves})
     return rows
 
 
@@ -104,13 +89,8 @@ def effects(advisor: Advisor, varied: Rows) -> Rows:
             half, clear = (
                 error[head].item() * responses.width(x) for x in (0.05, 0.05 / tests[role])
             )
-            limits = (effect - half, effect + half) if apart else (-np.inf, np.inf)
-            found = {
-                "effect": effect,
-                "low": limits[0],
-                "high": limits[1],
-                "clear": int(abs(effect) > clear),
-            }
+            low, high = (effect - half, effect + half) if apart else (-np.inf, np.inf)
+            found = {"effect": effect, "low": low, "high": high, "clear": int(abs(effect) > clear)}
             rows.append({"role": role, "input": title, "outcome": outcome} | found)
     return rows
 
@@ -121,14 +101,9 @@ def _contrasts(advisor: Advisor, varied: Rows) -> Iterator[tuple[str, str, list,
     rows = evenly(len(advisor.log), AVERAGED, torch.device("cpu")).numpy()
     x = np.hstack(advisor.log.values(rows)[:2]).astype(float)
     for i in np.roll(range(x.shape[1]), -count):
-        name, role, span = (
-            variables.names[i],
-            "action" if i >= count else "state",
-            advisor.high[i] - advisor.low[i],
-        )
-        step = max(
-            varied[i - count]["given_state"] if i >= count else x[:, i].std() / 4, span / 1000
-        )
+        name, role = variables.names[i], "action" if i >= count else "state"
+        spread = varied[i - count]["given_state"] if i >= count else x[:, i].std() / 4
+        step = max(spread, (advisor.high[i] - advisor.low[i]) / 1000)
         labels = variables.labels.get(name)
         options = (
             [(f"{name}={label}", 0, k, 1.0) for k, label in enumerate(labels) if k]

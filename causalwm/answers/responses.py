@@ -106,15 +106,8 @@ class Responses:
         learned = self.data.split.bounds.index(self.data.train_size) + 1
         solved = []
         for head, (cross, inner) in enumerate(zip(crossed.unbind(1), own.unbind(1), strict=True)):
-            top = torch.cat(
-                [
-                    shared[:, int(head + 1 == self.model.heads), None].expand(
-                        -1, inner.shape[1], -1, -1
-                    ),
-                    cross.mT,
-                ],
-                -1,
-            )
+            corner = shared[:, int(head + 1 == self.model.heads), None]
+            top = torch.cat([corner.expand(-1, inner.shape[1], -1, -1), cross.mT], -1)
             sums = torch.cat([top, torch.cat([cross, inner], -1)], -2)
             solved.append(_jackknife(sums, groups, learned, shared.shape[2]))
         weights, trained, noise = map(torch.stack, zip(*solved, strict=True))

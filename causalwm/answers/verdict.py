@@ -78,19 +78,12 @@ class Verdict(nn.Module):
 
 def _summary(accuracy: Rows) -> dict[str, float]:
     """Geometric means of the errors' ratios over the outcomes, and the mean coverage."""
-    rows = [x for x in accuracy if x["no_change_error"] > 0] or [
-        dict.fromkeys(accuracy[0] if accuracy else (), math.nan)
-    ]
-
-    def ratio(other: str) -> float:
-        errors = (
-            np.array([[x.get("model_error", math.nan), x.get(other, math.nan)] for x in rows])
-            + 1e-12
-        )
-        return float(np.exp(np.log(errors[:, 0] / errors[:, 1]).mean()))
-
-    ratios = {f"error_vs_{k}": ratio(f"{k}_error") for k in ("no_change", "linear")}
-    return ratios | {"coverage": float(np.mean([x.get("coverage", math.nan) for x in rows]))}
+    keys = "model_error", "no_change_error", "linear_error", "coverage"
+    rows = [[x[k] for k in keys] for x in accuracy if x["no_change_error"] > 0]
+    *errors, coverage = np.array(rows or [[math.nan] * len(keys)]).T
+    model, no_change, linear = np.exp(np.log(np.add(errors, 1e-12)).mean(1)).tolist()
+    ratios = {"error_vs_no_change": model / no_change, "error_vs_linear": model / linear}
+    return ratios | {"coverage": float(coverage.mean())}
 
 
 def _table(title: str, header: list[str], rows: list[list[Any]], file: str) -> str:
@@ -124,32 +117,20 @@ def _on_variation(rows: Rows) -> str:
             return "it never varied: the log cannot tell what it does"
         if x["changes"] < MOVES:
             return "so few changes that the log cannot tell much"
-        return "the state all but sets it: the log cannot tell what others would do" * (
-            x["share"] ** 2 < OWN_SHARE
-        )
+        steered = x["share"] ** 2 < OWN_SHARE
+        return "the state all but sets it: the log cannot tell what others would do" * steered
 
-    cells = [
-        [
-            x["action"],
-            x["deviation"],
-            x["given_state"],
-            f"{x['share']:.0%}",
-            f"{x['changes']:,}",
-            note(x),
-        ]
-        for x in rows
-    ]
+    keys = "action", "deviation", "given_state"
+    cells = [[*map(x.get, keys), f"{x['share']:.0%}", f"{x['changes']:,}", note(x)] for x in rows]
     header = ["action", "deviation", "given the state", "share", "changes", ""]
     return _table("How much each action varied:", header, cells, "variation")
 
 
 def _on_effects(rows: Rows) -> str:
     def word(x: dict[str, Any]) -> str:
-        return (
-            ("raises it" if x["effect"] > 0 else "lowers it")
-            if x["clear"]
-            else "cannot tell the sign"
-        )
+        if not x["clear"]:
+            return "cannot tell the sign"
+        return "raises it" if x["effect"] > 0 else "lowers it"
 
     own = sorted((x for x in rows if x["role"] == "action"), key=lambda x: -x["clear"])
     cells = [

@@ -29,7 +29,7 @@ class Own(Source):
     def of(cls, data: Dataset) -> Self:
         hashed = hashlib.sha256(repr([data.state_names, data.action_names, data.labels]).encode())
         for name in ARRAYS:
-            hashed.update(np.ascontiguousarray(getattr(data, name)))
+            hashed.update(np.ascontiguousarray(getattr(data, name)).data)
         return cls(sha256=hashed.hexdigest())._holding(data)
 
     def _holding(self, data: Dataset | None, **changes: Any) -> Self:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+import scipy  # its parts load on first use
 from pydantic import Field
-from scipy.stats import rankdata
 
 from causalwm.data.dataset import Dataset
 from causalwm.data.sources import Drawn
@@ -40,7 +40,7 @@ class Thornton(Drawn):
     def draw(self, job: Job, seed: int) -> Dataset:
         rows, uniform = _shuffled(seed)
         rows, uniform = rows[:HALF], uniform[:HALF]
-        gap = (rankdata(rows[:, 3]) - rankdata(rows[:, 0])) / HALF
+        gap = (scipy.stats.rankdata(rows[:, 3]) - scipy.stats.rankdata(rows[:, 0])) / HALF
         return _dataset(
             rows[np.argsort(self.bias * gap**2 + np.log(-np.log(uniform)))[: self.size]]
         )

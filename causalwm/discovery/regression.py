@@ -18,8 +18,8 @@ from copy import copy
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 WAVES = 40
@@ -76,7 +76,7 @@ class Regression:
             limits = [np.log(RIDGES), *[np.log(SCALES)] * count, *[(-6, 6)] * (count * WAVES)]
             options = {"maxfun": steps, "ftol": 1e-5}
             arguments = x[: self.train], self.base[inputs]
-            found = minimize(
+            found = scipy.optimize.minimize(
                 self._evidence, theta, arguments, "L-BFGS-B", True, bounds=limits, options=options
             )
             theta = found.x

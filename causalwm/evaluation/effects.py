@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.integrate import romb
 from torch import Tensor
 
 from causalwm.envs import Task
@@ -69,7 +69,7 @@ class Effects:
         slope, truth = ((x[..., -1] - x[..., 0]) / width for x in (curves.predicted, curves.true))
         true, guess = self._both(model, [torch.full_like(self.a, dose) for dose in self.doses])
         squares = (guess - true).square()
-        area = romb(squares.mean(2).numpy(), self.doses[1] - self.doses[0])
+        area = scipy.integrate.romb(squares.mean(2).numpy(), self.doses[1] - self.doses[0])
         scores = {"action_slope": slope, "true_slope": truth.expand_as(slope)}
         if self.rows and (limit := self.task.slope_limit(self.rows)):
             scores["slope_limit"] = torch.full_like(slope, limit)

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+import scipy  # its parts load on first use
 import torch
 from matplotlib.figure import Figure
-from scipy.stats import rankdata
 from torch import Tensor
 
 from causalwm.data import Shifted
@@ -27,7 +27,7 @@ from rltrace.core.population import Population
 def agreement(estimates: Tensor, real: Tensor) -> Metrics:
     """From (P, policies) and (policies,). Policies that tie for the top share the regret."""
     extent, top = real.max() - real.min(), estimates == estimates.amax(1, keepdim=True)
-    ranks = (real.new_tensor(rankdata(x.numpy(), axis=-1)) for x in (estimates, real))
+    ranks = (real.new_tensor(scipy.stats.rankdata(x.numpy(), axis=-1)) for x in (estimates, real))
     ours, theirs = (x - x.mean(-1, keepdim=True) for x in ranks)
     return {
         "value_gap": (estimates - real).abs().mean(1) / extent,

@@ -35,7 +35,7 @@ def as_table(
 ) -> Read:
     """`arrays` are by the keys of `Columns`. Columns are s0, s1, … and a0, a1, …, unless a key has
     `names`. The keys in `categorical` hold labels."""
-    columns, keys, rows = {}, dict[str, Any](), len(arrays["state"])
+    columns, keys, rows = dict[str, np.ndarray](), dict[str, Any](), len(arrays["state"])
     for key, values in arrays.items():
         try:
             x = np.asarray(values)
@@ -51,7 +51,7 @@ def as_table(
         if len(keys[key]) != x.shape[1]:
             raise UserError(f"{key}_names: expected a list of {x.shape[1]}.")
         columns |= dict(zip(keys[key], np.ascontiguousarray(x.T), strict=True))
-    labelled = [name for key in categorical for name in keys[key]]
+    labelled = tuple(name for key in categorical for name in keys[key])
     return Table(pa.table(columns)), Columns(**keys, categorical=labelled)
 
 

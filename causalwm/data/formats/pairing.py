@@ -93,9 +93,9 @@ class Pairing:
         rows, ends = self.rows, self.last | self.terminated | self.truncated
         absent = ends & np.isnan(after).any(1)
         at = np.flatnonzero(ends & ~np.roll(ends, 1))
-        place = np.empty_like(rows.index)
-        place[rows.index] = np.arange(len(place))
-        for following in (at + 1, place[(rows.index[at] + 1) % len(place)]):
+        place = np.empty_like(rows.origin)
+        place[rows.origin] = np.arange(len(place))
+        for following in (at + 1, place[(rows.origin[at] + 1) % len(place)]):
             same = (after[at] == rows.states[following % len(place)]).all(1)
             absent[at] |= same & (after[at] != rows.states[at]).any(1)
         whole = self._complete(self._bare() & ends, absent)
@@ -165,7 +165,7 @@ class Pairing:
             if name not in keys.state and name in (keys.next_state or [keys.reward]):
                 empty &= ~final
             if empty.any():
-                places.append((self.rows.index[empty].min(), name))
+                places.append((self.rows.origin[empty].min(), name))
                 wrong |= empty
         if places and keys.missing == "refuse":
             row, name = min(places)
@@ -184,7 +184,7 @@ class Pairing:
         if not (self.keys.time and (known := linked & ~np.isnan(step)).any()):
             return none
         if (twice := ~self.last & (step == 0)).any():
-            first, second = self.rows.index[twice.argmax() :][:2]
+            first, second = self.rows.origin[twice.argmax() :][:2]
             reason = f"the time {{}} is also that of row {self.table.rows[first]}. "
             fix = "Remove one" if self.keys.episode else "Name dataset.episode"
             raise self.table.error(
@@ -216,7 +216,7 @@ class Pairing:
         for name, x in zip(self.keys.state, self.rows.states.T, strict=True):
             change = np.abs(np.diff(x, append=np.nan), where=linked, out=np.zeros_like(x))
             if change.any() and np.nanmax(change) > JUMP * np.median(change[change > 0]):
-                row = self.table.rows[self.rows.index[np.nanargmax(change) + 1]]
+                row = self.table.rows[self.rows.origin[np.nanargmax(change) + 1]]
                 self.table.notes.append(
                     f"{name} jumps at row {row}. If an episode starts there, name dataset.episode."
                 )

@@ -29,7 +29,7 @@ class Records(NamedTuple):
     truncated: np.ndarray
     episode: np.ndarray
     time: np.ndarray
-    index: np.ndarray  # of the row in the table
+    origin: np.ndarray  # the row in the table
 
     def cells(self, keys: Columns) -> list[tuple[str, np.ndarray]]:
         """Each chosen column's name and values."""
@@ -67,17 +67,18 @@ def read_records(table: Table, keys: Columns) -> tuple[Records, Variables, Varia
     readers = cells.numbers, cells.flags, cells.flags, cells.ranks, cells.times
     named = keys.reward, keys.terminated, keys.truncated, keys.episode, keys.time
     zeros = np.zeros(len(table.rows))
-    records = Records(
+    parts = [
         values(keys.state, keys.state),
         values(keys.action, keys.action),
         values(keys.next_state, keys.state) if keys.next_state else None,
         *(read(x) if isinstance(x, str) else zeros for read, x in zip(readers, named, strict=True)),
         np.arange(len(table.rows)),
-    )
+    ]
+    records = Records._make(parts)
     _refuse_totals(table, records, keys)
     if not _ordered(records.episode, records.time):
         order = np.lexsort((records.time, records.episode))
-        records = Records(*(x if x is None else x[order] for x in records))
+        records = Records._make(x if x is None else x[order] for x in records)
         table.notes.append("The rows were put in order of episode and time.")
     if not (keys.next_state or keys.one_step):
         _refuse_unchosen(table, keys, records)
@@ -134,7 +135,7 @@ def _refuse_unchosen(table: Table, keys: Columns, records: Records) -> None:
                 continue
             cells = Cells(table, [name], keys.decimal)
             try:
-                x = (cells.times if key == "time" else cells.ranks)(name)[records.index]
+                x = (cells.times if key == "time" else cells.ranks)(name)[records.origin]
             except UserError:  # then it is something else
                 continue
             ended = np.cumsum(np.r_[0, (records.terminated + records.truncated)[:-1] > 0])

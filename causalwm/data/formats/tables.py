@@ -19,18 +19,8 @@ from rltrace.core.errors import UserError, suggest
 MAX_BYTES = 4 * 10**9  # of a file, and of its numbers at 8 bytes each
 SEPARATORS = ",;\t|"
 HEAD = 100  # rows in which the header is sought
-OTHER_FILES = {
-    ".xlsx",
-    ".xls",
-    ".xlsm",
-    ".ods",
-    ".numbers",
-    ".json",
-    ".jsonl",
-    ".pkl",
-    ".gz",
-    ".zip",
-}
+SPREADSHEETS = {".xlsx", ".xls", ".xlsm", ".ods", ".numbers"}
+OTHER_FILES = SPREADSHEETS | {".json", ".jsonl", ".pkl", ".gz", ".zip"}
 
 
 def within_limit(size: int) -> None:
@@ -72,7 +62,7 @@ class Table:
     def __getitem__(self, name: str) -> pa.ChunkedArray:
         return self.data.column(self.find(name))
 
-    def error(self, name: str, row: int, reason: str) -> UserError:
+    def error(self, name: str, row: int | np.integer, reason: str) -> UserError:
         """`{}` in the reason stands for the cell."""
         cell = repr(str(self[name][int(row)].as_py())[:60])
         return UserError(f"row {self.rows[row]}, column {name}: {reason.replace('{}', cell)}")
