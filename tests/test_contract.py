@@ -30,6 +30,7 @@ TASKS = [
     ["env=random_system", *LOG],
 ]
 CHEETAH = ["algo=stream_ac", "env=dmc", "env.id=cheetah-run"]
+APART = ["algo.independence=1", "algo.independence_start=3"]
 EXTRA = {
     "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
     "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=40", "algo.trace=clearing"],
@@ -42,7 +43,7 @@ EXTRA = {
         "algo.optimizer=adaptive_obgd",
         "algo.decay_steps=70",
     ],
-    "ifactor": ["algo=ifactor", "env=pendulum", "env.max_steps=7"],
+    "ifactor": ["algo=ifactor", "env=pendulum", "env.max_steps=7", *APART],
     "dreamer": [  # offline, from pictures, with discrete actions
         "algo=dreamer",
         "env=minatar",

@@ -41,7 +41,7 @@ class FitKeys(ModelKeys):
     mi_action: Rate = 0.1
     mi_start: Whole = 1000
     independence: Rate = 0.0
-    independence_start: Whole = 6000  # any sooner, it holds the blocks in their first, wrong order
+    independence_start: Whole = 5000  # any sooner, it holds the blocks in their first, wrong order
     gamma: Fraction = 0.99
     lr: Rate = 0.003
     lr_decay: Fraction = 0.3

@@ -4,13 +4,14 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import torch
-from helpers import LATENT, build, finish, needs_egl, run
+from helpers import LATENT, build, finish, needs_egl, randn, run
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from causalwm.algorithms import Denoised, Dreamer, IFactor, IFactorNoMI
 from causalwm.data import Dataset, File
 from causalwm.envs import DistractorCartPole, FactoredSynthetic
 from causalwm.evaluation import identification
+from causalwm.models.rssm import Gaussian
 from rltrace.core import runner
 from rltrace.core.job import Job
 from rltrace.envs import Gridworld, Gym, Pendulum
@@ -71,6 +72,21 @@ def test_the_restart_with_the_lowest_held_out_loss_goes_on():
     torch.testing.assert_close(training.results()["held_out_loss"], losses.amin(1))
     rows = losses.argmin(1) + torch.tensor([0, 3])
     assert torch.equal(second.fitting.world.heads.weights, first.fitting.world.heads.weights[rows])
+
+
+@pytest.mark.parametrize(("copied", "expected"), [(None, 0), (1, 0), (2, 0.5), (6, 0.5)])
+def test_only_a_correlation_across_blocks_or_with_the_action_counts(copied, expected):
+    """Variables 0 and 1 are block 1, and 6 is the action."""
+    fitting = build(IFactor(**LATENT, independence=1), Pendulum(), steps=60).agent.fitting
+    x, first = randn(0, 1, 7, 2, 5000).float(), torch.zeros(1, 2, 5000)
+    if copied:
+        x[:, copied] = x[:, 0]
+    z, one = x[:, :6], torch.ones(())
+    belief = SimpleNamespace(prior=Gaussian(0 * z, one), posterior=Gaussian(z, one))
+    found = fitting._correlation(
+        SimpleNamespace(action=x[:, 6:], first=first), belief, fitting.apart
+    )
+    assert found.item() == pytest.approx(expected, abs=0.02)
 
 
 def test_discrete_observations_are_learned_from():

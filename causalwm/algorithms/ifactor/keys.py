@@ -40,13 +40,13 @@ PICTURES |= {"beta1": 0.3, "beta2": 0.3, "beta3": 0.15, "beta4": 0.15}
 SYNTHETIC: Values = {"steps": 150_000, "warmup": 100_000, "envs": 100, "pretrain": 12_000}
 SYNTHETIC |= {"latent": (2, 2, 2, 2), "memory": 0, "hidden": 32, "restarts": 5}
 SYNTHETIC |= {"batch": 64, "length": 4, "context": 1, "lr": 0.02, "lr_decay": 0.03}
-SYNTHETIC |= {"obs_weight": 20.0, "reward_weight": 20.0, "independence": 4.0}
+SYNTHETIC |= {"obs_weight": 20.0, "reward_weight": 20.0, "mi_action": 0.4, "independence": 5.0}
 
 CARTPOLE: Values = {"steps": 48_000, "warmup": 16_000, "envs": 16, "pretrain": 2000}
 CARTPOLE |= {"latent": (2, 2, 1, 4), "memory": 0, "restarts": 3, "critic_lr": 0.002}
 CARTPOLE |= {"beta1": 0.5, "beta2": 0.5, "beta3": 0.15, "beta4": 0.15}
 
-PIXEL_CARTPOLE = CARTPOLE | {"steps": 176_000, "buffer": 200_000, "restarts": 1, "lr": 0.005}
+PIXEL_CARTPOLE = CARTPOLE | {"steps": 176_000, "buffer": 200_000, "lr": 0.005}
 PIXEL_CARTPOLE |= {"latent": (6, 6, 1, 4), "code": 8, "reward_weight": 200.0}
 PIXEL_CARTPOLE |= {"beta1": 0.32, "beta2": 0.32, "beta3": 0.2, "beta4": 0.2}
 PIXEL_CARTPOLE |= {"temperature": 0.5, "entropy": 0.002, "actor_lr": 0.002, "anneal": 0.2}
