@@ -19,6 +19,7 @@ from causalwm.learners.cloning import Cloning
 from rltrace.core.job import Metrics
 
 SAMPLE, REFERENCES = 20_000, 2000  # rows for the bands, and to measure nearness to
+FEW = 30  # rows, below which their gaps say nothing of what is near
 TAIL, RARE = 0.005, 0.2
 SLACK = 2e-3  # a thousandth of an action's range
 NEAR, APART = 0.5, 100.0  # in deviations: always near enough; the gap between two labels
@@ -52,7 +53,8 @@ class Support(Cloning):
         self.references.copy_(self._points(rows.s, rows.a, slice(None)))
         for radius, points in zip(self.radius, self.references, strict=True):
             other = _distances(points, points).topk(2, largest=False).values[:, 1]
-            radius.copy_(other.where(other < APART / 2, 0).quantile(1 - 2 * TAIL).clamp(min=NEAR))
+            usual = other.where(other < APART / 2, 0).quantile(1 - 2 * TAIL)
+            radius.copy_((usual * (len(points) >= FEW)).clamp(min=NEAR))
         return {}
 
     def usual(self, s: Tensor, members: slice = slice(None)) -> Tensor:
