@@ -125,7 +125,7 @@ def rate(work: Callable[[], int]) -> float:
 
 
 def composed(overrides: list[str]) -> Job:
-    with initialize_config_module("causalwm.configs", version_base="1.3"):
+    with initialize_config_module("causalwm.configs"):
         config = OmegaConf.to_container(compose("train", list(map(as_group, overrides))))
     del config["out"]
     return Job.from_config(config).resolve()

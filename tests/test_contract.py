@@ -30,7 +30,6 @@ TASKS = [
     ["env=random_system", *LOG],
 ]
 CHEETAH = ["algo=stream_ac", "env=dmc", "env.id=cheetah-run"]
-APART = ["algo.independence=1", "algo.independence_start=3"]
 EXTRA = {
     "mujoco": ["algo=stream_ac", "env=gym", "env.id=Hopper-v5"],
     "tiles": ["algo=sarsa_lambda", "env=mountain_car", "env.max_steps=40", "algo.trace=clearing"],
@@ -43,7 +42,7 @@ EXTRA = {
         "algo.optimizer=adaptive_obgd",
         "algo.decay_steps=70",
     ],
-    "ifactor": ["algo=ifactor", "env=pendulum", "env.max_steps=7", *APART],
+    "ifactor": ["algo=ifactor", "env=pendulum", "env.max_steps=7"],
     "dreamer": [  # offline, from pictures, with discrete actions
         "algo=dreamer",
         "env=minatar",
@@ -110,7 +109,7 @@ def short_rounds(monkeypatch):
 
 
 def composed(*overrides):
-    with initialize_config_module("causalwm.configs", version_base="1.3"):
+    with initialize_config_module("causalwm.configs"):
         config = OmegaConf.to_container(compose("train", list(overrides)))
     del config["out"]
     return config

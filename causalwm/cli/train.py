@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> None:
     refusals: list[str] = []
     default_outs: list[str] = []  # one for each job that started; a sweep shares the first
 
-    @hydra.main("pkg://causalwm.configs", "train", version_base="1.3")
+    @hydra.main("pkg://causalwm.configs", "train")
     def job(composed: DictConfig) -> None:
         from causalwm.cli.launch import launch  # imports torch, so not before it is needed
         from rltrace.core.folder import new_path

@@ -17,13 +17,11 @@ from rltrace.envs.base import Spec
 from rltrace.nn import Adam
 
 CLIP = 100.0
-IDLE = 0.01  # a variance below which a variable is taken to carry nothing
 AHEAD = 4  # rewards after r_t in the return R_t
 SAMPLE = 20_000, 10**7  # steps and observed numbers, at most, for scales and the held-out loss
 WEIGHTS = {name: f"{name}_weight" for name in ("picture", "obs", "reward", "continue")}
 WEIGHTS |= {f"kl{i}": f"beta{i}" for i in (1, 2, 3, 4)}
-TERMS = ("mi_reward", "mi_action", "independence")
-NUMBERS = ("lr", "lr_decay", "gamma", "balance", "free_nats", *TERMS)
+NUMBERS = ("lr", "lr_decay", "gamma", "balance", "free_nats", "mi_reward", "mi_action")
 
 
 class FitKeys(ModelKeys):
@@ -40,8 +38,6 @@ class FitKeys(ModelKeys):
     mi_reward: Rate = 0.1
     mi_action: Rate = 0.1
     mi_start: Whole = 1000
-    independence: Rate = 0.0
-    independence_start: Whole = 5000  # any sooner, it holds the blocks in their first, wrong order
     gamma: Fraction = 0.99
     lr: Rate = 0.003
     lr_decay: Fraction = 0.3
@@ -54,7 +50,7 @@ class Fitting(nn.Module):
     """Minimises, on windows of the replay:
 
         w_o·½‖o − ô‖² + w_r·½(r − r̂)² − w_c·log p(continue) + Σ β_i·KL(q_i ‖ p_i)
-            − λ1·(I1 − I2) − λ2·(I3 − I4) + λ3·½Σρ²
+            − λ1·(I1 − I2) − λ2·(I3 − I4)
 
     A share `balance` of each KL's gradient goes to the prior, and the rest to the posterior.
     """
@@ -62,7 +58,7 @@ class Fitting(nn.Module):
     def __init__(self, keys: FitKeys, spec: Spec, population: Population, reader: Reader) -> None:
         super().__init__()
         self.world = WorldModel(keys, spec, population)
-        self.reader, self.mi_start, self.late = reader, keys.mi_start, keys.independence_start
+        self.reader, self.mi_start = reader, keys.mi_start
         rssm, self.shape = self.world.rssm, (keys.length, keys.batch)
         self.adam = Adam(*self.world.parameters(), clip=CLIP)
         self.numbers = Swept(population, keys, [*WEIGHTS.values(), *NUMBERS])
@@ -72,16 +68,12 @@ class Fitting(nn.Module):
         self.information = (
             Information(population, rssm.sizes, self.world.actions) if informed else None
         )
-        ones = (population.zeros(n, n)[0] + 1 for n in (*rssm.sizes, self.world.actions))
-        decorrelates = self.world.blocks == 4 and np.any(keys.independence)
-        self.apart = 1 - torch.block_diag(*ones) if decorrelates else None
         steps = min(SAMPLE[0], SAMPLE[1] // reader.obs.shape[3], keys.length * keys.batch**2)
         self.windows = max(1, steps // keys.length)  # in that sample
         self.draws = rssm.ends[-1] + self.code  # for each step
         self.noise = population.noise("latent", self.draws * keys.length * keys.batch)
         self.pace = nn.Buffer(population.zeros() + 1)  # the share of `lr` that a stage now wants
         estimates = [f"information/I{i + 1}" for i in range(4 * bool(informed))]
-        estimates += ["loss/correlation"] * bool(decorrelates)
         self.watched = ("loss/total", *(f"loss/{name}" for name in names), *estimates)
         # What the last step left: those values, and its window's states and ends.
         self.values = nn.Buffer(population.zeros(len(self.watched)))
@@ -130,9 +122,6 @@ class Fitting(nn.Module):
             one, two, three, four = seen.unbind(1)
             gain = number["mi_reward"] * (one - two) + number["mi_action"] * (three - four)
             loss, bounds = loss - (count >= self.mi_start) * gain, list(estimates.unbind(1))
-        if self.apart is not None:
-            bounds.append(correlation := self._correlation(window, belief, self.apart))
-            loss = loss + (count >= self.late) * number["independence"] * correlation
         self.adam.descend(loss, [rate] * len(self.adam.weights))
         self.values.copy_(torch.stack([loss, *terms.values(), *bounds], 1).detach())
         paid = torch.cat([self.world.reward_range, window.reward.flatten(1)], 1)
@@ -140,20 +129,6 @@ class Fitting(nn.Module):
         self.h.copy_(belief.state.h.detach())
         self.z.copy_(belief.state.z.detach())
         self.terminated.copy_(window.terminated[:, : self.shape[0]])
-
-    def _correlation(self, window: Window, belief: Belief, apart: Tensor) -> Tensor:
-        """½Σρ² over pairs of variables from different blocks, with the action as a fifth, of what
-        the priors missed. (P,).
-
-        The model takes these to be independent. But a diagonal posterior gains by mixing blocks
-        until its own errors are uncorrelated, and the KL alone resists that only halfway.
-        """
-        p, length = belief.prior.detach(), self.shape[0]
-        x = torch.cat([(belief.posterior.mean - p.mean) / p.std, window.action[:, :, :length]], 1)
-        x = (x * (1 - window.first[:, None, :length])).flatten(2)
-        x = x - x.mean(2, keepdim=True)
-        x = x * (x.square().sum(2, keepdim=True) + IDLE * x.shape[2]).rsqrt()
-        return ((x @ x.mT).square() * apart).sum((1, 2)) / 4
 
     def _information(
         self, window: Window, before: Tensor, z: Tensor, rate: Tensor

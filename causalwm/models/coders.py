@@ -14,17 +14,20 @@ BEND = 4.0  # standard deviations, past which a scaled value grows as its logari
 class Scale(nn.Module):
     """y = c·asinh((x − mean)/(c·deviation)), so that values far outside the first data stay small.
 
-    Features are last: (P, ..., D).
+    Features are last: (P, ..., D). With a `shared` deviation, they keep their angles.
     """
 
-    def __init__(self, population: Population, size: int) -> None:
+    def __init__(self, population: Population, size: int, shared: bool = False) -> None:
         super().__init__()
+        self.shared = shared
         self.mean = nn.Buffer(population.zeros(size))
         self.deviation = nn.Buffer(population.zeros(size) + 1)
 
     def fit(self, x: Tensor) -> None:
         """From (P, N, D). What does not vary keeps its units."""
         deviation, mean = torch.std_mean(x, 1, correction=0)
+        if self.shared:
+            deviation = deviation.square().mean(1, keepdim=True).sqrt().expand_as(mean)
         self.mean.copy_(mean)
         self.deviation.copy_(deviation.where(deviation > 1e-6 * mean.abs(), 1))
 
@@ -59,11 +62,16 @@ class Coder(nn.Module):
 
 class Vectors(Coder):
     def __init__(
-        self, population: Population, space: Box | Discrete, features: int, hidden: int
+        self,
+        population: Population,
+        space: Box | Discrete,
+        features: int,
+        hidden: int,
+        same_units: bool = False,
     ) -> None:
         super().__init__()
         self.size, self.discrete = flatdim(space), isinstance(space, Discrete)
-        self.scale = Scale(population, self.size)
+        self.scale = Scale(population, self.size, same_units)
         self.encoder = Networks(population, 1, [self.size, hidden, hidden], "encoder", F.silu, True)
         sizes = [features, hidden, hidden, self.size]
         self.decoder = Networks(population, 1, sizes, "decoder", F.silu, True)

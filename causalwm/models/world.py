@@ -25,6 +25,7 @@ class ModelKeys(Settings):
     memory: Whole = 16
     hidden: Count = 64
     decode_memory: bool = False
+    same_units: bool = False  # whether a vector's entries are all scaled alike
     min_std: Annotated[float, Field(gt=0)] = 0.01
     patch: Count = 8
     channels: Annotated[tuple[Count, ...], Field(min_length=1)] = (16,)
@@ -63,7 +64,7 @@ class WorldModel(nn.Module):
             if keys.code:
                 self.coder = Coded(population, pictures, keys.code, width, hidden)
         else:
-            self.coder = Vectors(population, space, width, hidden)
+            self.coder = Vectors(population, space, width, hidden, keys.same_units)
         sizes = [self.rssm.width(wiring.rewarded, self.reads_memory), hidden, 1]
         self.heads = Networks(population, 2, sizes, "heads", normed_silu)
         self.rewards = Scale(population, 1)

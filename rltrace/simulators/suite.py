@@ -47,7 +47,9 @@ class Suite(gymnasium.Env):
             with patch.dict(os.environ, MUJOCO_GL="disable"):
                 from dm_control import suite
         except ModuleNotFoundError:
-            raise UserError("env=dmc: needs dm_control, on Python 3.12 or older.") from None
+            raise UserError(
+                "env=dmc: needs dm_control. In the clone: uv pip install '.[dm-control]'"
+            ) from None
         self.domain, task = choose("env.id", name, map("-".join, suite.ALL_TASKS)).split("-")
         keys = {"time_limit": math.inf, "random": 0}  # the seed fixes a model that is drawn
         log_mujoco_warnings()

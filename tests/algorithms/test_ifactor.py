@@ -11,7 +11,6 @@ from causalwm.algorithms import Denoised, Dreamer, IFactor, IFactorNoMI
 from causalwm.data import Dataset, File
 from causalwm.envs import DistractorCartPole, FactoredSynthetic
 from causalwm.evaluation import identification
-from causalwm.models.rssm import Gaussian
 from rltrace.core import runner
 from rltrace.core.job import Job
 from rltrace.envs import Gridworld, Gym, Pendulum
@@ -74,19 +73,13 @@ def test_the_restart_with_the_lowest_held_out_loss_goes_on():
     assert torch.equal(second.fitting.world.heads.weights, first.fitting.world.heads.weights[rows])
 
 
-@pytest.mark.parametrize(("copied", "expected"), [(None, 0), (1, 0), (2, 0.5), (6, 0.5)])
-def test_only_a_correlation_across_blocks_or_with_the_action_counts(copied, expected):
-    """Variables 0 and 1 are block 1, and 6 is the action."""
-    fitting = build(IFactor(**LATENT, independence=1), Pendulum(), steps=60).agent.fitting
-    x, first = randn(0, 1, 7, 2, 5000).float(), torch.zeros(1, 2, 5000)
-    if copied:
-        x[:, copied] = x[:, 0]
-    z, one = x[:, :6], torch.ones(())
-    belief = SimpleNamespace(prior=Gaussian(0 * z, one), posterior=Gaussian(z, one))
-    found = fitting._correlation(
-        SimpleNamespace(action=x[:, 6:], first=first), belief, fitting.apart
-    )
-    assert found.item() == pytest.approx(expected, abs=0.02)
+@pytest.mark.parametrize("same_units", [True, False])
+def test_scaling_keeps_angles_only_with_the_same_units(same_units):
+    world = build(IFactor(**LATENT, same_units=same_units), Pendulum(), steps=60).world
+    x = randn(0, 1, 500, 3).float() * torch.tensor([0.1, 1, 3])
+    world.coder.scale.fit(x)
+    ratio = world.coder.scale(x).std(1) / x.std(1)
+    assert bool(ratio.max() < 1.2 * ratio.min()) == same_units
 
 
 def test_discrete_observations_are_learned_from():

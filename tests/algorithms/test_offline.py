@@ -52,7 +52,7 @@ def test_a_policy_learns_to_avoid_a_learned_ending(tmp_path, uncertainty, scale,
 
 def test_rollouts_stop_at_learned_terminal_states(tmp_path):
     pipeline = run(offline(), None, dataset=ledge(tmp_path), steps=1)
-    imagination, data = pipeline.stages[2].imagination, pipeline.model.data
+    imagination, data = pipeline.stages[-1].imagination, pipeline.model.data
     imagination.actor.sample = lambda s, _: (torch.ones_like(s[..., :1]), None)  # off the ledge
     with torch.no_grad():
         s, _, step = imagination.rollout(0, 6)
@@ -66,7 +66,7 @@ def test_rollouts_stop_at_learned_terminal_states(tmp_path):
 
 def test_the_penalty_lowers_imagined_rewards_alone(tmp_path):
     pipeline = run(offline(penalty=[0, 50]), None, dataset=ledge(tmp_path), steps=1)
-    free, penalised = pipeline.stages[2].imagined[:, :500]
+    free, penalised = pipeline.stages[-1].imagined[:, :500]
     changed = (free != penalised).any(0).nonzero().flatten().tolist()
     assert changed == [3]  # after two state variables and an action
     assert (penalised <= free).all()
@@ -77,7 +77,7 @@ def test_real_returns_change_no_weight_and_no_ranking():
         algo = offline(lr=[0.001, 0.03], eval_rounds=1)
         algo = algo.model_copy(update={"model": MODEL.model_copy(update={"steps": 20})})
         pipeline = build(algo, Car(max_steps=5), dataset=Random(size=100), steps=100)
-        pipeline.stages[2].play = lambda _: {"return": torch.tensor(real)}
+        pipeline.stages[-1].play = lambda _: {"return": torch.tensor(real)}
         results = Results(pipeline.population, finish(pipeline).results(), pipeline.ranked_by)
         assert results.metrics["return"].tolist() == real
         return dict(pipeline.named_parameters()), results.ranking().tolist()

@@ -94,4 +94,4 @@ def test_from_collect_to_a_resumed_prediction(tracewm):
     Path("moved.npz").unlink()
     tracewm(*collect, "output=moved.npz", "greedy=true", "steps=50")
     assert refused("dataset.sha256", *train, "dataset.path=moved.npz", "steps=180")
-    assert refused("has changed", "eval", "run=values")
+    assert refused("no policy", "eval", "run=values")  # it opens, from its own copy of the rows

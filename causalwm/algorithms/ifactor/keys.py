@@ -37,10 +37,10 @@ PICTURES: Values = {"steps": 50_000, "warmup": 2500, "envs": 4, "buffer": 200_00
 PICTURES |= {"latent": (12, 12, 4, 8), "batch": 16, "obs_weight": 1.0, "reward_weight": 30.0}
 PICTURES |= {"beta1": 0.3, "beta2": 0.3, "beta3": 0.15, "beta4": 0.15}
 
-SYNTHETIC: Values = {"steps": 150_000, "warmup": 100_000, "envs": 100, "pretrain": 12_000}
+SYNTHETIC: Values = {"steps": 150_000, "warmup": 100_000, "envs": 100, "pretrain": 8000}
 SYNTHETIC |= {"latent": (2, 2, 2, 2), "memory": 0, "hidden": 32, "restarts": 5}
 SYNTHETIC |= {"batch": 64, "length": 4, "context": 1, "lr": 0.02, "lr_decay": 0.03}
-SYNTHETIC |= {"obs_weight": 20.0, "reward_weight": 20.0, "mi_action": 0.4, "independence": 5.0}
+SYNTHETIC |= {"obs_weight": 20.0, "reward_weight": 20.0, "mi_action": 0.4, "same_units": True}
 
 CARTPOLE: Values = {"steps": 48_000, "warmup": 16_000, "envs": 16, "pretrain": 2000}
 CARTPOLE |= {"latent": (2, 2, 1, 4), "memory": 0, "restarts": 3, "critic_lr": 0.002}

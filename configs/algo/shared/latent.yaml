@@ -13,6 +13,7 @@ latent: null # the sizes of the four blocks
 memory: null # recurrent units in each; 0 for none
 hidden: null
 decode_memory: null
+same_units: null
 min_std: null
 patch: null
 channels: null
@@ -32,8 +33,6 @@ free_nats: null
 mi_reward: null
 mi_action: null
 mi_start: null
-independence: null
-independence_start: null
 lr: null
 lr_decay: null
 batch: null
