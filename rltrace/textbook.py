@@ -10,8 +10,8 @@ from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing
 from rltrace.core.figures import panels, plot_sweep
 from rltrace.core.job import Job
-from rltrace.core.results import label
 from rltrace.core.runner import Run
+from rltrace.core.tables import label
 from rltrace.envs import Gridworld, Tabular
 from rltrace.online import Control, OnlineTraining, ValueAgent
 

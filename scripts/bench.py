@@ -20,10 +20,9 @@ import baselines
 import gymnasium
 import torch
 from hydra import compose, initialize_config_module
-from omegaconf import OmegaConf
 from torch import nn
 
-from causalwm.cli.overrides import as_group
+from causalwm.cli.overrides import plain, respelled
 from rltrace.core.job import Job
 from rltrace.envs import DMC, MinAtar
 from rltrace.optim import TDLambda
@@ -126,8 +125,7 @@ def rate(work: Callable[[], int]) -> float:
 
 def composed(overrides: list[str]) -> Job:
     with initialize_config_module("causalwm.configs"):
-        config = OmegaConf.to_container(compose("train", list(map(as_group, overrides))))
-    del config["out"]
+        config = plain(compose("train", list(map(respelled, overrides))))
     return Job.from_config(config).resolve()
 
 

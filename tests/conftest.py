@@ -1,5 +1,6 @@
 import pytest
 import torch
+from helpers import shorten_rounds
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -12,6 +13,11 @@ def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRACEWM_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def short_rounds(monkeypatch):
+    shorten_rounds(monkeypatch)
 
 
 @pytest.fixture

@@ -1,9 +1,5 @@
 """Shared by the tests: running a job without a folder, and small Gymnasium environments."""
 
-import itertools
-import os
-import signal
-import sys
 from ctypes.util import find_library
 
 import gymnasium
@@ -12,8 +8,9 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
-from rltrace.core import accelerate, runner, scan
+from rltrace.core import accelerate, figures, scan
 from rltrace.core.job import Job
 from rltrace.online import loop
 
@@ -68,23 +65,10 @@ def transitions(training):
     return steps
 
 
-def train_until_killed(config, out, moment):
-    """Train, and die by SIGKILL at the `moment`-th call of a function of the project's."""
-    calls = itertools.count()
-
-    def watch(frame, event, _):
-        mine = "rltrace" in frame.f_code.co_filename and event == "call"
-        if mine and moment[0] in (None, frame.f_code.co_name) and next(calls) == moment[1]:
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    def sync(descriptor):
-        if moment[0] == "fsync" and next(calls) == moment[1]:
-            os.ftruncate(descriptor, 100)  # a file that is half written
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    runner.BOARD_SECONDS, loop.BURSTS, os.fsync = 0, ROUND, sync
-    sys.setprofile(watch)
-    runner.train(Job.from_config(config), out)
+def shorten_rounds(patch):
+    patch.setattr(loop, "BURSTS", ROUND)
+    save = figures.save  # rendering would take longer than these runs
+    patch.setattr(figures, "save", lambda _, path: save(Figure((0.1, 0.1)), path))
 
 
 class OneState(gymnasium.Env):

@@ -22,7 +22,7 @@ from causalwm.discovery.doubts import MOVES, OWN_SHARE
 from causalwm.models import MaskedDynamics
 from rltrace.core.folder import replacing
 from rltrace.core.job import Metrics
-from rltrace.core.results import aligned, write_csv
+from rltrace.core.tables import aligned, write_csv
 
 log = logging.getLogger(__name__)
 

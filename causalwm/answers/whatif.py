@@ -13,7 +13,7 @@ from causalwm.data.formats.cells import PLAIN, Cells
 from causalwm.data.formats.tables import Table, spelling
 from rltrace.core.errors import UserError
 from rltrace.core.folder import replacing
-from rltrace.core.results import FORMULA, inert
+from rltrace.core.tables import FORMULA, inert
 
 MAX_ROWS = 10_000_000  # of answers
 

@@ -1,9 +1,12 @@
 """The `tracewm` command. A verb's module is imported only when it runs, so help is instant."""
 
 import logging
+import os
 import sys
 from importlib import import_module
+from typing import TextIO
 
+from causalwm.cli import plugins
 from rltrace.core.errors import Interrupted, UserError, suggest
 
 VERBS = {
@@ -12,6 +15,7 @@ VERBS = {
     "collect": "save transitions of a run's policy as a data set",
     "whatif": "answer what would happen under other actions, by a run's model",
     "export": "save a run's policy for torch.export, or its data for Minari",
+    "report": "make a page of curves and tables from a run or a sweep",
     "list": "show the algorithms, environments, data sets and experiments",
 }
 HELP = """usage: tracewm VERB [key=value ...]
@@ -23,11 +27,19 @@ examples:
   tracewm train algo=stream_ac env=gym env.id=Hopper-v5 steps=200000 out=runs/hopper
   tracewm train algo=focus env=car dataset=random
   tracewm eval run=runs/hopper
+  tracewm train -m algo=focus,mopo env=car dataset=random,medium out=runs/table
+  tracewm report run=runs/table
   tracewm train algo=focus dataset=file dataset.path=log.csv 'dataset.state=[x,y]' \\
       'dataset.action=[u]' dataset.reward=r dataset.episode=ep out=runs/log
   tracewm whatif run=runs/log input=rows.csv output=answers.csv
 
-tracewm VERB --help shows a verb's keys."""
+tracewm VERB --help shows a verb's keys. --config-dir FOLDER adds your own configs and modules."""
+
+
+def log_to(*streams: TextIO) -> None:
+    for log in map(logging.getLogger, ("rltrace", "causalwm")):
+        log.setLevel(logging.INFO)
+        log.handlers, log.propagate = [logging.StreamHandler(x) for x in streams], False
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -35,15 +47,18 @@ def main(argv: list[str] | None = None) -> int:
     if verb in ("-h", "--help"):
         print(HELP.format(verbs="\n".join(f"  {name:9}{text}" for name, text in VERBS.items())))
         return 0
-    for log in map(logging.getLogger, ("rltrace", "causalwm")):
-        log.setLevel(logging.INFO)
-        log.handlers, log.propagate = [logging.StreamHandler()], False
+    log_to(sys.stderr)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra passes errors on
     try:
         if verb not in VERBS:
             raise UserError(f"no verb {verb}. {suggest(verb, VERBS)}")
         module = import_module(f"causalwm.cli.{verb}")
+        config_dir, arguments = plugins.split(arguments)
+        plugins.importable(config_dir)
         if verb != "train" and {"-h", "--help"} & set(arguments):  # Hydra writes train's
             print(module.__doc__)
+        elif verb in ("train", "list"):
+            module.main(arguments, config_dir)
         else:
             module.main(arguments)
     except (UserError, OSError) as error:

@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
         raise UserError("video: a learned model has no picture. Leave out video or model.")
 
     from causalwm.algorithms.offline import learned
-    from rltrace.core.results import write_csv
+    from rltrace.core.tables import write_csv
 
     run, env = given.open(), None
     if given.model is not None:

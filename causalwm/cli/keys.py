@@ -24,17 +24,19 @@ def new_file(name: str, *suffixes: str, replaces: Callable[[Path], bool] | None 
     return path
 
 
-class RunKeys(Settings):
-    run: str
-    member: Whole | None = None
-    device: str = "auto"
-    compile: str = "auto"
-
+class Keys(Settings):
     @classmethod
     def parse(cls, arguments: list[str]) -> Self:
         if bare := [argument for argument in arguments if "=" not in argument]:
             raise UserError(f"{bare[0]}: expected key=value, as in run=runs/hopper.")
         return cls.from_config(dict(argument.split("=", 1) for argument in arguments))
+
+
+class RunKeys(Keys):
+    run: str
+    member: Whole | None = None
+    device: str = "auto"
+    compile: str = "auto"
 
     def open(self, key: str = "run") -> "Run":
         """The run whose folder `key` gives."""

@@ -1,5 +1,6 @@
 """From a composed config to a finished run, and what to tell the user about it."""
 
+import logging
 import shlex
 import shutil
 import sys
@@ -12,18 +13,25 @@ from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing, compare
 from rltrace.core.folder import RunFolder
 from rltrace.core.job import Job
-from rltrace.core.runner import train
+from rltrace.core.runner import has_finished, train
 from rltrace.core.settings import from_target
+
+log = logging.getLogger(__name__)
 
 REFERRED_TO = ("algo", "data", "figure")  # the keys of an experiment that are not its jobs'
 
 
-def launch(config: dict[str, Any], out: str) -> None:
+def launch(config: dict[str, Any], out: str, again: bool = True) -> None:
+    """Without `again`, a finished run is left as it is."""
     if "compare" in config:
         jobs, drawing = experiment(config)
         table = drawing.table(compare(jobs, drawing, out))
     else:
-        table = train(Job.from_config(config), out).results.table()
+        job = Job.from_config(config)
+        if not again and has_finished(job, out):
+            log.info(f"Run {out}: finished already")
+            return
+        table = train(job, out).results.table()
     folder = RunFolder(out)
     program = (
         "tensorboard"

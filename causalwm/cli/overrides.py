@@ -1,29 +1,73 @@
 """Hydra's overrides: which ones are swept, and what to say when one is wrong."""
 
+from typing import Any
+
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import MissingConfigException, OverrideParseException
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
 
 from causalwm.cli.list import GROUPS, SLOTS
-from rltrace.core.errors import suggest
+from rltrace.core.errors import UserError, suggest
+
+EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
+EXTRAS |= {"optuna": "optuna"}
 
 
-def as_group(argument: str) -> str:
-    """`algo.graph=kci` as Hydra spells the choice of a nested config."""
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def respelled(argument: str) -> str:
+    """`algo.graph=kci` as Hydra spells the choice of a nested config; a job's folder in quotes."""
     key, _, value = argument.partition("=")
+    if key == "out" and "=" in value and value[0] not in "'\"":
+        return f"out={quoted(value)}"
     if key not in SLOTS or value.startswith("{"):
         return argument
     return f"{SLOTS[key]}={'none' if value == 'null' else value}"
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
 def swept_keys(arguments: list[str]) -> set[str]:
     texts = [text for text in arguments if "=" in text and not text.startswith("-")]
     overrides = OverridesParser.create().parse_overrides(texts)
-    return {
-        override.get_key_element().lstrip("+")
-        for override in overrides
-        if override.is_sweep_override()
-    }
+    return {key_of(x.get_key_element()) for x in overrides if x.is_sweep_override()}
+
+
+def fixed_keys(arguments: list[str]) -> set[str]:
+    return set(map(key_of, arguments)) - swept_keys(arguments)
+
+
+def plain(composed: DictConfig) -> dict[str, Any]:
+    """A job's keys, without the command's own."""
+    try:
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise UserError(explain(error)) from None
+    return {key: x for key, x in config.items() if key not in ("out", "metric")}
+
+
+def out_of(composed: DictConfig, hydra: Any) -> str:
+    """The folder that was asked for, or a new one."""
+    from rltrace.core.folder import new_path
+
+    out, choices = composed.get("out"), hydra.runtime.choices
+    if not isinstance(out, str | None):  # out=0.10 is a name, not a number
+        typed = (x.partition("=")[2] for x in hydra.overrides.task if key_of(x) == "out")
+        out = next(typed, str(out))
+    swept = "algo" in swept_keys(list(hydra.overrides.task))
+    name = choices.get("experiment") or ("sweep" if swept else choices.get("algo", "run"))
+    return out or str(new_path(name))
 
 
 def deferred(arguments: list[str]) -> list[str]:
@@ -44,6 +88,8 @@ def explain(error: Exception) -> str:
     cause, message = error.__cause__, str(error)
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.replace("/", ".").rpartition(".")
+        if group.startswith("hydra.") and name in EXTRAS:
+            return f"{name} is not installed. In the clone: pip install '.[{EXTRAS[name]}]'"
         hint = f"\nFor a Gymnasium id, use env=gym env.id={name}" if group == "env" else ""
         return f"{group}={name}: no such {group}. {suggest(name, error.options)}{hint}"
     if isinstance(error, MissingConfigException):

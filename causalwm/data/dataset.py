@@ -18,7 +18,7 @@ from causalwm.data.columns import Columns
 from causalwm.data.variables import Variables
 from rltrace.core.errors import UserError
 from rltrace.core.folder import replacing
-from rltrace.core.results import aligned
+from rltrace.core.tables import aligned
 from rltrace.envs.logged import Log, Source
 
 FORMAT = 1

@@ -14,7 +14,7 @@ from torch import Tensor
 from causalwm.discovery.graph import Graph, Tie
 from rltrace.core.figures import literal
 from rltrace.core.folder import replacing
-from rltrace.core.results import inert
+from rltrace.core.tables import inert
 
 EDGES = {  # by (found, true)
     (True, True): {"label": "found", "color": "tab:blue"},

@@ -15,8 +15,8 @@ from rltrace.core import figures
 from rltrace.core.errors import UserError
 from rltrace.core.experiment import parts
 from rltrace.core.job import Job
-from rltrace.core.results import aligned
 from rltrace.core.runner import Run
+from rltrace.core.tables import aligned
 
 
 class Responses(Table):

@@ -20,7 +20,8 @@ from causalwm.models import MaskedDynamics
 from rltrace.core import figures
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
-from rltrace.core.results import label, over_seeds
+from rltrace.core.results import over_seeds
+from rltrace.core.tables import label
 
 STATES, STRIDE = 1000, 21  # every 21st row, so that they come from many episodes
 CHANGES, DOSES = 21, 65  # points around the logged action, and over the whole range

@@ -12,8 +12,8 @@ from scipy.special import stdtrit
 from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing, parts
 from rltrace.core.job import Job
-from rltrace.core.results import aligned
 from rltrace.core.runner import Run
+from rltrace.core.tables import aligned
 
 
 def interval(run: Run, metric: str) -> tuple[float, float]:

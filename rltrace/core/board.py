@@ -16,7 +16,8 @@ from torch.utils.tensorboard import summary
 from rltrace.core.folder import flatten
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
-from rltrace.core.results import COUNTS, Results, label, over_seeds
+from rltrace.core.results import Results, over_seeds
+from rltrace.core.tables import COUNTS, label
 
 log = logging.getLogger(__name__)
 

@@ -10,9 +10,10 @@ from rltrace.core import figures
 from rltrace.core.board import show_figures
 from rltrace.core.folder import RunFolder
 from rltrace.core.job import Job
-from rltrace.core.results import write_csv
+from rltrace.core.memory import built
 from rltrace.core.runner import Run, train
 from rltrace.core.settings import Settings
+from rltrace.core.tables import write_csv
 
 
 class Drawing(Settings):
@@ -42,7 +43,7 @@ def compare(jobs: Mapping[str, Job], drawing: Drawing, out: str | Path) -> dict[
     drawing.check(jobs)  # first, since resolving may make data sets
     jobs, folder = {name: job.resolve() for name, job in jobs.items()}, RunFolder(out)
     for job in jobs.values():
-        job.algo.build(job)  # so that no job is refused after another has run
+        built(job)  # so that no job is refused after another has run
     configs = {name: job.to_config() for name, job in jobs.items()}
     first, *others = configs.values()
     shared = {key: x for key, x in first.items() if all(other[key] == x for other in others)}

@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from rltrace.core.folder import replacing
 from rltrace.core.job import Stage
 from rltrace.core.population import Population
-from rltrace.core.results import LOWER_IS_BETTER, Results, label, over_seeds
+from rltrace.core.results import Results, over_seeds
+from rltrace.core.tables import label, lower_is_better
 
 MAX_LINES = 10
 
@@ -70,7 +71,7 @@ def sensitivity(results: Results) -> Figure:
     if min(grids[key]) > 0 and max(grids[key]) >= 100 * min(grids[key]):
         axes.set_xscale("log")
     means = results.summary(results.headline)[0]
-    if results.headline in LOWER_IS_BETTER and (finite := means[np.isfinite(means)]).size:
+    if lower_is_better(results.headline) and (finite := means[np.isfinite(means)]).size:
         best, ceiling = finite.min(), 3 * np.median(finite) - 2 * finite.min()
         if finite.max() > 3 * ceiling:  # nearly divergent settings would flatten the rest
             axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)

@@ -135,6 +135,10 @@ class Job(Settings):
         key = "env" if self.dataset is None else "dataset"
         return UserError(f"{key}: choose one with {key}=NAME; tracewm list shows the names.")
 
+    def first(self, seeds: int) -> "Job":
+        """With so many seeds, and one setting."""
+        return self.model_copy(update={"algo": self.algo.unswept(), "seeds": seeds})
+
     def population(self) -> Population:
         grids = self.algo.grids("algo.")
         size = self.seeds * torch.Size(map(len, grids.values())).numel()

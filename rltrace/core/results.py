@@ -1,30 +1,15 @@
 """Final metrics: a row for each member, and their summary over seeds."""
 
-import csv
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from rltrace.core.folder import replacing
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
+from rltrace.core.tables import COUNTS, aligned, digits, lower_is_better
 
-LOWER_IS_BETTER = (
-    "rms_error",
-    "return_error",
-    "steps_per_episode",
-    "prediction_error",
-    "reward_error",
-    "bellman_error",
-    "held_out_loss",
-    "error_vs_no_change",
-)
-COUNTS = ("diverged", "share_diverged", "steps", "frames", "episodes", "graph_rows")
-FORMULA = tuple("=+-@\t\r")
 WIDE = 6  # metrics, past which a single setting gets a line for each
 
 
@@ -34,31 +19,6 @@ def over_seeds(values: Tensor, population: Population) -> tuple[np.ndarray, ...]
     count, mean = (~x.isnan()).sum(1), x.nanmean(1)
     variance = (x - mean[:, None]).square().nansum(1) / (count - 1).clamp(min=1)
     return mean.numpy(), variance.sqrt().numpy(), count.numpy()
-
-
-def label(setting: Mapping[str, float], separator: str = ", ") -> str:
-    """Such as "lam=0.8, lr=0.1"."""
-    return separator.join(f"{key.removeprefix('algo.')}={x:.12g}" for key, x in setting.items())
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Cells as lines of text, in columns."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA) else cell
-
-
-def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
-    rows = list(rows)
-    columns = list({key: None for row in rows for key in row})
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: inert(x) for key, x in row.items()} for row in rows)
 
 
 @dataclass(frozen=True)
@@ -91,7 +51,7 @@ class Results:
     def ranking(self) -> np.ndarray:
         """The settings' indices, best first."""
         mean, _ = self.summary(name := self.ranked_by or self.headline)
-        return np.argsort(mean if name in LOWER_IS_BETTER else -mean, kind="stable")
+        return np.argsort(mean if lower_is_better(name) else -mean, kind="stable")
 
     def best_member(self) -> int:
         """The best setting's first seed that has not diverged."""
@@ -124,9 +84,6 @@ class Results:
 
 
 def _cell(mean: float, error: float, seeds: int) -> str:
-    def digits(x: float, count: int) -> str:
-        return f"{x:.0f}" if 10 ** (count - 1) <= abs(x) < 1e9 else f"{x:.{count}g}"
-
     if np.isnan(mean):
         return "-"
-    return digits(round(mean, 10) + 0, 4) + (f" ± {digits(error, 2)}" if seeds > 1 else "")
+    return digits(round(mean, 10) + 0) + (f" ± {digits(error, 2)}" if seeds > 1 else "")

@@ -1,8 +1,6 @@
 """The one training loop. It alone owns the schedules, the files and the signals."""
 
 import logging
-import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,16 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from rltrace.core import checkpoint, figures
+from rltrace.core import checkpoint, figures, signals
 from rltrace.core.board import Board, show_figures
 from rltrace.core.errors import Interrupted, UserError
-from rltrace.core.folder import RunFolder, flatten, new_path
+from rltrace.core.folder import RunFolder, flatten, new_path, replacing
 from rltrace.core.job import Algorithm, Job, Kept, Previewed, Stage
+from rltrace.core.memory import built
 from rltrace.core.progress import Progress
-from rltrace.core.results import Results, write_csv
+from rltrace.core.results import Results
+from rltrace.core.tables import write_csv
 
 log = logging.getLogger(__name__)
 
@@ -68,11 +69,11 @@ class Run:
 def train(job: Job, out: str | Path | None = None) -> Run:
     """Run a job in the folder `out`, from its checkpoint if it has one."""
     folder = RunFolder(new_path(type(job.algo).__name__) if out is None else out)
-    job = _with_kept_data(_with_first_schedule(job, folder), folder).resolve()
+    job = _resolved(job, folder)
     config, population = job.to_config(), job.population()
     folder.check(config)
     with _threads(job.threads):
-        run = Run(job, folder, job.algo.build(job))  # first, so that a refusal leaves no folder
+        run = Run(job, folder, built(job))  # first, so that a refusal leaves no folder
         with folder.claimed(config):
             _resume(run)
             folder.record(config)
@@ -90,18 +91,29 @@ def train(job: Job, out: str | Path | None = None) -> Run:
     return run
 
 
+def has_finished(job: Job, out: str | Path) -> bool:
+    """Whether `train` would find nothing left to do."""
+    folder = RunFolder(out)
+    return folder.curves.exists() and folder.has_finished(_resolved(job, folder).to_config())
+
+
 def load(path: str | Path, **changes: object) -> Run:
     """Open a run at its last checkpoint. `changes` may set `device`, `compile` and `threads`."""
     folder = RunFolder(path)
-    if not (folder.config.is_file() and folder.checkpoint.is_file()):
+    if not (folder.config.is_file() and folder.checkpoints()):
         inside = sorted(str(file.parent) for file in folder.path.glob("*/checkpoint.pt"))
         fix = f"Choose one of: {', '.join(inside)}" if inside else "Give the out of a training run."
         raise UserError(f"run={path}: no checkpoint here. {fix}")
     config = {**folder.read_config(), "device": "auto", "compile": "auto", **changes}
     job = _with_kept_data(Job.from_config(config), folder).resolve()
     run = Run(job, folder, job.algo.build(job))
-    checkpoint.load(folder.checkpoint, run.algorithm)
+    checkpoint.load(folder, run.algorithm)
     return run
+
+
+def _resolved(job: Job, folder: RunFolder) -> Job:
+    with _threads(job.threads):  # it may make a data set
+        return _with_kept_data(_with_first_schedule(job, folder), folder).resolve()
 
 
 def _with_first_schedule(job: Job, folder: RunFolder) -> Job:
@@ -123,9 +135,11 @@ def _with_kept_data(job: Job, folder: RunFolder) -> Job:
 
 
 def _resume(run: Run) -> None:
-    if run.folder.checkpoint.exists():
-        checkpoint.load(run.folder.checkpoint, run.algorithm)
-        log.info(f"Resuming from {run.folder.checkpoint}")
+    if found := run.folder.checkpoints():
+        path = checkpoint.load(run.folder, run.algorithm)
+        if path != found[0]:  # or the next save would keep it in place of the whole one
+            found[0].replace(found[0].with_suffix(".damaged.pt"))
+        log.info(f"Resuming from {path}")
     elif run.folder.results.exists():
         raise UserError(f"out={run.folder.path} has results but no checkpoint. Choose another out.")
 
@@ -140,14 +154,14 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
     stage.prepare()
     save_at, board_at = time.monotonic() + run.job.checkpoint_seconds, 0.0
     preview_at = time.monotonic() + PREVIEW_SECONDS
-    with closing(Progress(stage)) as progress, _caught_signals() as signals:
+    with closing(Progress(stage)) as progress, signals.noted() as caught:
         last = False
         while not last:
             stage.advance()
             progress.show(done := stage.progress())
-            last, now = done == stage.total or bool(signals), time.monotonic()
+            last, now = done == stage.total or bool(caught), time.monotonic()
             if last or now >= save_at:
-                checkpoint.save(run.folder.checkpoint, run.algorithm)
+                checkpoint.save(run.folder, run.algorithm)
                 save_at = time.monotonic() + run.job.checkpoint_seconds
             if last or now >= board_at:
                 board.add_curves(prefix, *stage.curves())
@@ -155,9 +169,9 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
             if now >= preview_at and isinstance(run.algorithm, Previewed):
                 show_figures(run.folder.tensorboard, _save(run, run.algorithm.preview()))
                 preview_at = time.monotonic() + PREVIEW_SECONDS
-    if signals:
+    if caught:
         message = f"Stopped and saved. To go on, repeat the command with out={run.folder.path}"
-        raise Interrupted(message, signals[0])
+        raise Interrupted(message, min(signals.REQUEUE & caught.keys() or caught))
 
 
 def _report(run: Run, board: Board, paths: list[Path]) -> None:
@@ -168,6 +182,11 @@ def _report(run: Run, board: Board, paths: list[Path]) -> None:
     if results.population.grids:
         drawn["sweep"] = figures.sensitivity(results)
     show_figures(run.folder.tensorboard, paths + _save(run, drawn))
+    positions, curves = last.curves()
+    arrays: dict[str, Any] = {f"curve/{k}": x.cpu().float().numpy() for k, x in curves.items()}
+    ranked_by = results.ranked_by or results.headline
+    with replacing(run.folder.curves) as draft, draft.open("wb") as file:
+        np.savez(file, positions=positions, unit=last.unit, ranked_by=ranked_by, **arrays)
 
 
 def _save(run: Run, drawn: dict[str, Figure]) -> list[Path]:
@@ -182,26 +201,3 @@ def _threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """Note the first SIGINT or SIGTERM in a list; a second acts as usual."""
-    caught: list[int] = []
-    in_main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main}
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def note(number: int, _: object) -> None:
-        caught.append(number)
-        restore()
-
-    for number in before:
-        signal.signal(number, note)
-    try:
-        yield caught
-    finally:
-        restore()

@@ -74,6 +74,12 @@ class Settings(BaseModel):
                 found |= value.grids(f"{prefix}{key}.")
         return found
 
+    def unswept(self) -> Self:
+        """With the largest value of each swept key."""
+        values: dict[str, Any] = {key: max(x) for key, x in self if isinstance(x, Grid)}
+        values |= {key: x.unswept() for key, x in self if isinstance(x, Settings)}
+        return self.model_copy(update=values)
+
     def to_config(self) -> dict[str, Any]:
         """Plain data, from which `from_config` builds these settings again."""
 
@@ -129,7 +135,10 @@ def from_target(config: Mapping[str, Any], prefix: str) -> Settings:
     try:
         cls = resolve_name(target)
     except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"{prefix}_target_={target}: cannot be imported ({error}).") from None
+        raise UserError(
+            f"{prefix}_target_={target}: cannot be imported ({error}). "
+            "If it is your own, add --config-dir and its folder."
+        ) from None
     if not (isinstance(cls, type) and issubclass(cls, Settings)):
         raise UserError(f"{prefix}_target_={target}: expected a subclass of Settings.")
     return cls.from_config(values, prefix)

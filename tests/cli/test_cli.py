@@ -126,7 +126,12 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("algo.graph=kci", ["algo.graph", "algo=focus"]),
         ("env=spurious env.base=random_walk", ["env.base", "continuous"]),
         ("experiment=focus_returns algo.policy.lr=[0.1,0.2]", ["algo.policy.lr", "-m"]),
-        ("-m algo.lam=2,3", ["algo.lam=2", "algo.lam=3"]),
+        ("-m algo.lamb=0,1", ["algo.lamb", "Did you mean algo.lam?"]),
+        ("-m out=a,b", ["out", "only one"]),
+        ("-m hydra/sweeper=optuna algo.lr=interval(0,1)", ["metric=return"]),
+        ("metric=return", ["metric", "-m"]),
+        ("--config-dir nowhere", ["nowhere", "no such folder"]),
+        ("algo=stream_ac algo.hidden=[2000,2000] seeds=500000", ["500,000 members", "GB"]),
     ],
 )
 def test_bad_input_is_named_with_its_fix_and_leaves_nothing(tracewm, arguments, words, monkeypatch):
@@ -178,6 +183,7 @@ def test_nor_is_a_foreign_folder_a_live_run_or_a_damaged_one(tracewm):
     assert tracewm(*QUICK)[0] == 0
     with FileLock("run/.lock"):
         assert refused("in use")
+    Path("run/checkpoint.previous.pt").unlink(missing_ok=True)
     checkpoint = Path("run/checkpoint.pt")
     checkpoint.write_bytes(checkpoint.read_bytes()[:500])
     assert refused("damaged")
@@ -205,7 +211,7 @@ def test_a_multirun_has_a_folder_a_job_and_extends(tracewm):
         assert (
             tracewm("train", "-m", "algo=td_lambda,n_step_td", f"steps={steps}", "out=run")[0] == 0
         )
-    assert sorted(os.listdir("run")) == ["algo=n_step_td", "algo=td_lambda"]
+    assert sorted(p.name for p in Path("run").glob("*=*")) == ["algo=n_step_td", "algo=td_lambda"]
     assert rows("run/algo=n_step_td/results.csv")[0]["steps"] == "40"
     assert "run/algo=td_lambda" in tracewm("eval", "run=run")[2]
 
@@ -262,7 +268,7 @@ def test_sigterm_saves_and_the_run_goes_on(tracewm, monkeypatch):
         patch.setattr(Progress, "show", lambda *_: os.kill(os.getpid(), signal.SIGTERM))
         status, _, err = tracewm(*QUICK, "steps=600")
         tracewm("train", "-m", "seed=0,1", "out=sweep")
-    assert os.listdir("sweep") == ["seed=0"]  # the sweep stopped too
+    assert [p.name for p in Path("sweep").glob("*=*")] == ["seed=0"]  # the sweep stopped too
     assert status == 128 + signal.SIGTERM
     assert "out=run" in err
     assert "unfinished: 256 of 600" in tracewm("eval", "run=run")[1]

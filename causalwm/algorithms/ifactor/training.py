@@ -21,7 +21,8 @@ from causalwm.policies.pilot import Explorer, Pilot
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
-from rltrace.core.results import Results, write_csv
+from rltrace.core.results import Results
+from rltrace.core.tables import write_csv
 from rltrace.envs import DMC, Environment
 from rltrace.envs.logged import Log, Source, must_match
 from rltrace.online import recording, video

@@ -1,0 +1,3 @@
+# @package hydra.launcher
+timeout_min: 100000
+stderr_to_stdout: true

@@ -1,0 +1,47 @@
+"""Rows of results, as text and as CSV. Reports and sweeps use this, so it needs no PyTorch."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rltrace.core.folder import replacing
+
+COUNTS = ("diverged", "share_diverged", "steps", "frames", "episodes", "graph_rows")
+COSTS = "error|loss|mise|mmse|regret|gap|spurious|distractor|steps_per_episode"
+FORMULA = tuple("=+-@\t\r")
+
+
+def lower_is_better(metric: str) -> bool:
+    return re.search(f"(^|_)({COSTS})(_|$)", metric) is not None
+
+
+def label(setting: Mapping[str, float], separator: str = ", ") -> str:
+    """Such as "lam=0.8, lr=0.1"."""
+    return separator.join(f"{key.removeprefix('algo.')}={x:.12g}" for key, x in setting.items())
+
+
+def digits(x: float, count: int = 4) -> str:
+    """`count` significant digits, with no exponent for an everyday large number."""
+    return f"{x:.0f}" if 10 ** (count - 1) <= abs(x) < 1e9 else f"{x:.{count}g}"
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Cells as lines of text, in columns."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA) else cell
+
+
+def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
+    rows = list(rows)
+    columns = list({key: None for row in rows for key in row})
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: inert(x) for key, x in row.items()} for row in rows)

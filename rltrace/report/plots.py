@@ -1,0 +1,121 @@
+"""A report's figures: a panel for each task."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from rltrace.core.tables import lower_is_better
+from rltrace.report.scores import ABSENT, Scores, shown
+from rltrace.report.statistics import IQM, estimate
+
+TASKS, LINES, BARS, ACROSS = 12, 8, 20, 3  # that are drawn, at most; and panels in a row
+POINTS = 200  # of a curve
+STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+
+
+def learning_curves(scores: Scores) -> Figure:
+    """The best settings, among them each algorithm's."""
+    figure, panels = _panels(scores, scores.settings)
+    members = scores.members.groupby("setting")
+    for axes, table in panels:
+        first = table.index.isin(scores.best.index)
+        for setting, row in pd.concat([table[first], table[~first]])[:LINES].iterrows():
+            curves = _curves(scores, members.get_group(setting), row["metric"])
+            name, unit, by_position = curves
+            if by_position.empty:
+                continue
+            middle, low, high = estimate(by_position.to_numpy(float), IQM).T
+            x, title = by_position.index, scores.label(row, scores.method)
+            (line,) = axes.plot(x, middle, label=title, marker="." if len(x) <= 12 else None)
+            axes.fill_between(x, low, high, color=line.get_color(), alpha=0.18, lw=0)
+            axes.set(xlabel=unit, ylabel=name)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        _legend(axes)
+    return figure
+
+
+def sensitivity(scores: Scores, key: str) -> Figure:
+    """Every setting as a dot, and a line through each algorithm's best at each value."""
+    having = scores.settings[scores.settings[key] != ABSENT]
+    figure, panels = _panels(scores, having)
+    numeric = all(isinstance(x, int | float) for x in having[key])
+    by_algo = key != "algo" and "algo" in scores.method
+    colours = {
+        name: f"C{i}" for i, name in enumerate(dict.fromkeys(scores.members.get("algo", [])))
+    }
+    for axes, table in panels:
+        table = table.assign(x=table[key].astype(float) if numeric else table[key].map(shown))
+        for name, part in table.groupby("algo", sort=False) if by_algo else [("", table)]:
+            best, colour = part.drop_duplicates("x").sort_values("x"), colours.get(name, "C0")
+            joined = numeric and (len(best) < len(part) or len(best) <= BARS // 2)
+            style = {"ls": "-" if joined else "", "marker": "o", "ms": 4, "color": colour}
+            axes.plot(best["x"], best["iqm"], label=shown(name), **style)
+            axes.vlines(best["x"], best["iqm_low"], best["iqm_high"], color=colour, lw=1)
+            axes.plot(part["x"], part["iqm"], ".", color=colour, alpha=0.25)
+        if numeric and 0 < 30 * table["x"].min() <= table["x"].max():
+            axes.set_xscale("log")
+        elif not numeric:
+            axes.margins(x=0.2)
+            axes.tick_params("x", labelrotation=30 * (table["x"].nunique() > 3))
+        _without_outliers(axes, table)
+        axes.set(xlabel=key, ylabel=table["metric"].iat[0])
+        _legend(axes)
+    return figure
+
+
+def across_tasks(scores: Scores, table: pd.DataFrame) -> Figure:
+    table = table[:BARS]
+    figure = Figure((8, 1 + 0.3 * len(table)), layout="constrained")
+    axes, places = figure.subplots(), range(0, -len(table), -1)
+    axes.hlines(places, table["iqm_low"], table["iqm_high"], lw=8, alpha=0.4)
+    axes.plot(table["iqm"], places, "k|", ms=12)
+    axes.set_yticks(places, [scores.label(row, scores.method) for _, row in table.iterrows()])
+    axes.set(xlabel="normalised score", ylim=(0.4 - len(table), 0.6))
+    return figure
+
+
+def _panels(
+    scores: Scores, settings: pd.DataFrame
+) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
+    tasks = [table for _, table in settings.groupby(scores.task, sort=False)][:TASKS]
+    across = 2 if len(tasks) == 4 else min(ACROSS, len(tasks))
+    down = math.ceil(len(tasks) / across)
+    figure = Figure((max(6.4, 4.6 * across), 3.8 * down), layout="constrained")
+    row = [figure.add_subplot(down, across, i + 1) for i in range(len(tasks))]
+    for axes, table in zip(row, tasks, strict=True):
+        axes.set_title(scores.label(table.iloc[0], scores.task), fontsize="medium", wrap=True)
+    return figure, zip(row, tasks, strict=True)
+
+
+def _curves(scores: Scores, members: pd.DataFrame, metric: str) -> tuple[str, str, pd.DataFrame]:
+    """The metric's curve, or else the run's first; its unit; and its values, a column a seed."""
+    parts, name, unit = [], metric, ""
+    for run, part in members.groupby("run"):
+        with np.load(scores.records[run].folder.curves) as saved:
+            names = [key.removeprefix("curve/") for key in saved if key.startswith("curve/")]
+            name, unit = metric if metric in names else "".join(names[:1]), str(saved["unit"])
+            if name:
+                parts.append(
+                    pd.DataFrame(saved[f"curve/{name}"][part["row"]].T, saved["positions"])
+                )
+    table = pd.concat(parts, axis=1).sort_index().dropna() if parts else pd.DataFrame()
+    return name, unit, table[:: -1 - len(table) // POINTS]
+
+
+def _without_outliers(axes: Axes, table: pd.DataFrame) -> None:
+    """Nearly divergent settings would flatten the rest."""
+    errors = table["iqm"].dropna()
+    if lower_is_better(table["metric"].iat[0]) and len(errors):
+        best, ceiling = errors.min(), 3 * errors.median() - 2 * errors.min()
+        if errors.max() > 3 * ceiling > 3 * best:
+            axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)
+
+
+def _legend(axes: Axes) -> None:
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(frameon=False, fontsize="small").set_in_layout(False)

@@ -1,0 +1,200 @@
+"""Reading the runs in and below a folder, and finding the keys that tell them apart."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby, product
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from rltrace.core.errors import UserError, suggest
+from rltrace.core.folder import MAY_CHANGE, RunFolder, flatten
+from rltrace.core.outcome import Outcome
+from rltrace.core.tables import lower_is_better
+
+SEEDS = ("seed", "seeds")
+IGNORED = (*SEEDS, *MAY_CHANGE, "dataset.path")
+TASK = ("task", "env", "dataset")  # the other keys are the method's
+Keys = dict[str, Any]
+
+
+@dataclass
+class Record:
+    """A finished run."""
+
+    name: str
+    folder: RunFolder
+    keys: Keys
+    config: Keys
+    rows: list[dict[str, float]]  # of results.csv
+    ranked_by: str
+
+    @property
+    def swept(self) -> list[str]:
+        """The keys of its population's grid."""
+        return [key for key in self.rows[0] if key.startswith("algo.")]
+
+    @property
+    def metrics(self) -> list[str]:
+        return [key for key in self.rows[0] if key not in ("seed", *self.swept)]
+
+    def best(self, metric: str) -> float | None:
+        """The best setting's mean; `None` if every setting has a seed without a score."""
+        if metric not in self.metrics:
+            raise UserError(f"metric={metric}: no such result. {suggest(metric, self.metrics)}")
+        scores = np.array([row[metric] for row in self.rows]).reshape(-1, self.config["seeds"])
+        means = [x for x in scores.mean(1).tolist() if np.isfinite(x)]
+        return (min if lower_is_better(metric) else max)(means, default=None)
+
+
+class Failure(NamedTuple):
+    run: str
+    status: str
+    cause: str
+
+
+@dataclass
+class Runs:
+    root: Path
+    records: list[Record] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    experiments: dict[str, RunFolder] = field(default_factory=dict)
+
+    @property
+    def keys(self) -> list[str]:
+        """What tells one setting from another: the task's keys, the algorithm, and the rest."""
+        found = {key: None for r in self.records for key in (*r.keys, *r.swept)}
+        return sorted(found, key=lambda key: (not is_task(key), key != "algo"))
+
+    def frame(self) -> pd.DataFrame:
+        """A row for each member."""
+        keys = self.keys
+        rows: list[Keys] = []
+        for r in self.records:
+            shared = {key: r.keys.get(key, _in_config(r.config, key)) for key in keys}
+            rows += ({"run": r.name, **shared, **row} for row in r.rows)
+        frame = pd.DataFrame(rows)
+        return frame.astype({"seed": int}) if rows else frame
+
+
+def load_results(folder: str | Path) -> pd.DataFrame:
+    """The finished runs in and below a folder: a row for each member, with `run`, the keys that
+    vary, `seed` and the metrics. `attrs["failures"]` has the runs that are left out.
+    """
+    runs = read_runs(folder)
+    frame = runs.frame()
+    frame.attrs["failures"] = [failure._asdict() for failure in runs.failures]
+    return frame
+
+
+def read_runs(folder: str | Path) -> Runs:
+    runs = Runs(Path(folder).expanduser())
+    if not runs.root.is_dir():
+        raise UserError(f"run={folder}: no such folder.")
+    _visit(runs, runs.root, {})
+    if not (runs.records or runs.failures):
+        raise UserError(f"run={folder}: no runs in or below it. Give the out of a run or a sweep.")
+    _tell_apart(runs.records)
+    return runs
+
+
+def read_record(folder: RunFolder, name: str = "", keys: Keys | None = None) -> Record:
+    config = flatten(folder.read_config())
+    try:
+        with folder.results.open(newline="", encoding="utf-8") as file:
+            rows = [{key: float(x) for key, x in row.items()} for row in csv.DictReader(file)]
+        with np.load(folder.curves) as curves:
+            ranked_by = str(curves["ranked_by"])
+            members = {len(curves[key]) for key in curves.files[-1:] if key.startswith("curve/")}
+        if ranked_by not in rows[0] or members - {len(rows)}:
+            raise ValueError
+    except (OSError, ValueError, TypeError, LookupError, EOFError, BadZipFile):
+        raise UserError(
+            "Its results.csv or curves.npz is not as the run wrote it. Remove curves.npz, and "
+            "repeat the run's command."
+        ) from None
+    return Record(name, folder, keys or {}, config, rows, ranked_by)
+
+
+def is_task(key: str) -> bool:
+    return key.partition(".")[0] in TASK
+
+
+def _visit(runs: Runs, path: Path, keys: Keys, experiment: Path | None = None) -> None:
+    folder, name = RunFolder(path), path.relative_to(runs.root).as_posix()
+    try:
+        outcome = Outcome.read(folder) if folder.outcome.is_file() else None
+        if outcome:
+            keys = {key: _value(x) for key, x in outcome.keys.items() if key not in SEEDS}
+        if experiment:
+            task, _, algo = path.relative_to(experiment).as_posix().rpartition("/")
+            own = keys | ({"task": task} if task else {}) | {"algo": algo}
+        if folder.curves.is_file() and folder.config.is_file():
+            runs.records.append(read_record(folder, name, dict(own if experiment else keys)))
+            return
+        is_run = folder.config.is_file() and (path / "versions.json").is_file()
+        if is_run and "compare" in folder.read_config():
+            experiment, runs.experiments[name] = path, folder
+        if outcome and outcome.status != "finished":
+            runs.failures.append(Failure(name, outcome.status, outcome.cause))
+        elif is_run and experiment != path:
+            status = "running" if folder.is_live() else "unfinished"
+            runs.failures.append(Failure(name, status, ""))
+    except UserError as error:
+        runs.failures.append(Failure(name, "damaged", str(error)))
+    for inner in _folders(path):
+        _visit(runs, inner, keys, experiment)
+
+
+def _folders(path: Path) -> Iterator[Path]:
+    for inner in sorted(path.iterdir()):
+        hidden = inner.name.startswith(".") or inner.name == "tensorboard"
+        if not hidden and inner.is_dir() and not path.resolve().is_relative_to(inner.resolve()):
+            yield inner
+
+
+def _value(text: str) -> Any:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text.strip("'\"")
+
+
+def _in_config(config: Keys, key: str) -> Any:
+    if target := config.get(f"{key}._target_"):
+        return target.rpartition(".")[2]
+    value = config.get(key)
+    return str(value).replace(" ", "") if isinstance(value, list | bool) else value
+
+
+def _tell_apart(records: list[Record]) -> None:
+    """Give the runs further keys, until only those that differ in nothing but seeds are pooled.
+
+    Keys are tried from the most telling down, each among runs that are still alike. So a default
+    that follows from another key gets no column.
+    """
+    common = sorted({key for r in records for key in r.keys})
+    common = [key for key in common if all(key in r.keys for r in records)]
+    names = {key: None for r in records for key in r.config if key not in IGNORED}
+    marks: list[Keys] = [{key: r.keys[key] for key in common} for r in records]
+    for (of_method, _), rank in groupby(sorted(names, key=_rank), _rank):
+        groups, tried = defaultdict(list), list(rank)
+        for r, mark in zip(records, marks, strict=True):
+            groups[str([x for x in mark.items() if of_method or is_task(x[0])])].append((r, mark))
+        for group, name in product(groups.values(), tried):
+            if len({str(r.config.get(name)) for r, _ in group}) > 1:
+                key = name.removesuffix("._target_")
+                for r, mark in group:
+                    r.keys[key] = mark[key] = _in_config(r.config, key)
+
+
+def _rank(key: str) -> tuple[bool, int]:
+    """The task before the method; in each, classes from the outermost, then keys, then a hash."""
+    depth = key.count(".") if key.endswith("._target_") else 9 + key.endswith(".sha256")
+    return not is_task(key), depth
