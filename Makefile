@@ -29,6 +29,7 @@ bench: $(INSTALLED)
 	$(BIN)/python scripts/bench_offline.py
 	$(BIN)/python scripts/bench_latent.py
 	$(BIN)/python scripts/bench_own.py
+	$(BIN)/python scripts/bench_sweeps.py
 
 # The figures are independent: make -j2 figures
 figures: $(FIGURES)

@@ -51,7 +51,7 @@ def experiment(config: dict[str, Any]) -> tuple[dict[str, Job], Drawing]:
     """
     if "_target_" in (config.get("algo") or {}):
         raise UserError("algo: this experiment chooses its own algorithms. Leave out algo=...")
-    drawing = from_target(config["figure"], "figure.")
+    drawing = from_target(config["figure"], "figure.") if "figure" in config else Drawing()
     assert isinstance(drawing, Drawing)
     jobs, shared = {}, {key: x for key, x in config.items() if key not in REFERRED_TO}
     for task, changes in shared.pop("tasks", {"": {}}).items():

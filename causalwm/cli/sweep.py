@@ -104,7 +104,7 @@ def _jobs(plan: Plan) -> list[RunFolder]:
 
 def _halt(plan: Plan, number: int) -> None:
     """The jobs on this machine save before their launcher is left, which would kill them."""
-    signals.ignore_stops()
+    signals.ignore()
     if not plan.on_cluster and plan.launcher != "BasicLauncher":
         signal.signal(signal.SIGINT, signal.default_int_handler)
         plan.stop.touch()

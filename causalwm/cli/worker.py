@@ -68,7 +68,7 @@ class Plan:
 def run_job(plan: Plan, composed: DictConfig) -> float:
     """Run or skip a job, and record its outcome. Its failure never reaches the launcher."""
     if not (plan.inline or plan.by_submitit):
-        signals.ignore_stops()  # between jobs: a pool that loses a worker kills the others
+        signals.ignore()  # between jobs: a pool that loses a worker kills the others
     importable(plan.config_dir)
     given = {key_of(text): text.partition("=")[2] for text in HydraConfig.get().overrides.task}
     keys = {key: x for key, x in given.items() if key not in plan.fixed}
@@ -116,7 +116,8 @@ def _attempt(plan: Plan, composed: DictConfig, folder: RunFolder, outcome: Outco
             raise
         if plan.by_submitit:  # which must find no result, or it would not wait for a requeued job
             outcome.save(folder)
-            signal.raise_signal(stop.signal if stop.signal in signals.REQUEUE else signal.SIGTERM)
+            if stop.signal in signals.REQUEUE:
+                signal.raise_signal(stop.signal)  # now to submitit's own handler
             sys.exit(128 + stop.signal)
         return
     outcome.status = "finished"
@@ -140,7 +141,7 @@ def _train(plan: Plan, config: dict[str, Any], folder: RunFolder) -> None:
 
 def _interrupt(number: int) -> None:
     """Outside the training loop there is nothing to save."""
-    signals.ignore_stops()
+    signals.ignore()
     raise Interrupted("", number)
 
 

@@ -1,6 +1,5 @@
 """An experiment: several algorithms under the same conditions, and one figure of them."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -19,13 +18,20 @@ from rltrace.core.tables import write_csv
 class Drawing(Settings):
     """The settings of an experiment's figure, which is saved as figures/`name`.png."""
 
-    name: str
+    name: str = "curves"
 
     def check(self, jobs: Mapping[str, Job]) -> None:
         """Raise a `UserError` if the figure could not be drawn from these jobs."""
 
-    @abstractmethod
-    def draw(self, runs: Mapping[str, Run]) -> Figure: ...
+    def draw(self, runs: Mapping[str, Run]) -> Figure:
+        """Each algorithm's best setting, with a panel for each task."""
+        tasks = list(dict.fromkeys(parts(name).get("task", "") for name in runs))
+        figure, row = figures.panels(len(tasks), shared=False)
+        for name, run in runs.items():
+            axes = row[tasks.index(parts(name).get("task", ""))]
+            figures.plot_curves(axes, run.results, run.algorithm.stages[-1], 1, name)
+            axes.legend(frameon=False)
+        return figure
 
     def table(self, runs: Mapping[str, Run]) -> str:
         """The results as text."""

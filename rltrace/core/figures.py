@@ -44,21 +44,25 @@ def panels(
 def learning_curves(results: Results, stage: Stage) -> Figure:
     """The headline metric along a stage, for the best settings."""
     figure, (axes,) = panels(1)
-    population, (positions, curves) = results.population, stage.curves()
-    name = next(x for x in (results.headline, results.ranked_by, *curves) if x and x in curves)
-    mean, std, count = over_seeds(curves[name], population)
-    error, measured = std / count.clip(1) ** 0.5, count.any(0)
-    for i in sorted(results.ranking()[:MAX_LINES]):
-        x, title = np.array(positions)[measured].tolist(), label(population.settings[i])
-        band(axes, x, mean[i, measured], error[i, measured], title)
-    axes.set(xlabel=stage.unit, ylabel=name, title=spread_note(results.population))
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    if population.grids:
-        cut = len(population.settings) > MAX_LINES
+    plot_curves(axes, results, stage, MAX_LINES)
+    if results.population.grids:
+        cut = len(results.population.settings) > MAX_LINES
         figure.legend(
             loc="outside right center", title="best settings" if cut else None, frameon=False
         )
     return figure
+
+
+def plot_curves(axes: Axes, results: Results, stage: Stage, lines: int, algo: str = "") -> None:
+    population, (positions, curves) = results.population, stage.curves()
+    name = next(x for x in (results.headline, results.ranked_by, *curves) if x and x in curves)
+    mean, std, count = over_seeds(curves[name], population)
+    error, measured = std / count.clip(1) ** 0.5, count.any(0)
+    for i in sorted(results.ranking()[:lines]):
+        x, title = np.array(positions)[measured].tolist(), label(population.settings[i])
+        band(axes, x, mean[i, measured], error[i, measured], f"{algo} {title}".strip())
+    axes.set(xlabel=stage.unit, ylabel=name, title=spread_note(results.population))
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def sensitivity(results: Results) -> Figure:

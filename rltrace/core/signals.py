@@ -37,6 +37,6 @@ def noted() -> Iterator[dict[int, float]]:
         yield caught
 
 
-def ignore_stops() -> None:
-    for number in STOP:
+def ignore(numbers: Iterable[int] = STOP) -> None:
+    for number in numbers:
         signal.signal(number, signal.SIG_IGN)

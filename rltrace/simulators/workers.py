@@ -16,6 +16,7 @@ from typing import Any
 
 import gymnasium
 
+from rltrace.core import signals
 from rltrace.core.errors import UserError
 from rltrace.simulators.suite import headless_gl
 
@@ -109,6 +110,7 @@ def _worker(parent: int, place: int, library: str) -> _Worker:
 
 
 def _serve() -> None:
+    signals.ignore(signals.STOP + signals.REQUEUE)  # SLURM signals every process of a job
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints stays out of the answers
     sys.unraisablehook = lambda _: None  # a half-made renderer's __del__
