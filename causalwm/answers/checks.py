@@ -111,8 +111,9 @@ def _contrasts(advisor: Advisor, varied: Rows) -> Iterator[tuple[str, str, list,
             else [(name, x[:, i] - step, x[:, i] + step, 2 * step)]
         )
         for title, *values, apart in options:
-            pair = [
-                np.hsplit(np.where(np.arange(x.shape[1]) == i, np.c_[v + 0 * x[:, i]], x), [count])
-                for v in values
-            ]
+            pair = []
+            for value in values:
+                moved = x.copy()
+                moved[:, i] = value
+                pair.append([moved[:, :count], moved[:, count:]])
             yield role, title, pair, apart

@@ -138,8 +138,8 @@ def _summarise(plan: Plan) -> list[str]:
     ]
     cells = [["job", "status", "result"]]
     for job, x in outcomes.items():
-        score = "diverged" if x.score is None else digits(x.score)
-        cells.append([job.path.name, x.status, f"{x.metric} {score}" if x.metric else ""])
+        result = "diverged" if x.score is None else f"{x.metric} {digits(x.score)}"
+        cells.append([job.path.name, x.status, result if x.metric else ""])
     print("", *aligned(cells), "", sep="\n")
     scored = [(x.score, x.keys) for x in outcomes.values() if x.score is not None]
     if plan.worst is not None and scored:

@@ -70,7 +70,7 @@ class Discovery(nn.Module):
     def column_masks(self) -> Tensor:
         """The same, with a row and a column for each label of a variable."""
         states, actions = self.logs[0].variables()
-        return self.masks()[:, (states + actions).owner][:, :, states.owner]
+        return self.masks()[:, (states + actions).owner.tolist()][:, :, states.owner.tolist()]
 
     @property
     def final(self) -> Metrics:

@@ -21,7 +21,7 @@ def allow_users_that_do_not_read() -> None:
         with suppress(KeyError):
             return index_of(body, buffer)
 
-    LoopBody.get_read_expr = index_or_none  # type: ignore[method-assign]
+    LoopBody.get_read_expr = index_or_none
 
 
 @cache
@@ -45,4 +45,4 @@ def keep_reads_before_writes() -> None:
             node.add_fake_dep(constraint)
         node.set_read_writes(node.read_writes.rename(node.mutation_renames))
 
-    SchedulerNode.recompute_size_and_body = reshape_in_order  # type: ignore[method-assign, assignment]
+    SchedulerNode.recompute_size_and_body = reshape_in_order

@@ -92,7 +92,7 @@ class Pendulum(TensorEnvironment):
         return _pendulum(angle + 0.05 * spin, spin), -cost, never
 
     def painter(self) -> Painter:
-        return gymnasiums_painter("Pendulum-v1", lambda s: np.array([np.arctan2(s[1], s[0]), s[2]]))
+        return gymnasiums_painter("Pendulum-v1", lambda s: np.array([math.atan2(s[1], s[0]), s[2]]))
 
 
 def _pendulum(angle: Tensor, spin: Tensor) -> Tensor:

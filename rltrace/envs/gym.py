@@ -87,7 +87,7 @@ def _flat(space: Space) -> tuple[Any, Callable[[Any], Any]]:
         sizes, starts = np.array([(part.n, part.start) for part in parts]).T
         return Discrete(sizes.prod()), lambda x: np.ravel_multi_index(x - starts, sizes)
     if isinstance(space, Box):
-        return flatten_space(space), np.asarray if len(space.shape) == 1 else np.ravel
+        return flatten_space(space), np.ravel
     return flatten_space(space), partial(flatten, space)
 
 

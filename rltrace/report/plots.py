@@ -53,8 +53,8 @@ def sensitivity(scores: Scores, key: str) -> Figure:
         for name, part in table.groupby("algo", sort=False) if by_algo else [("", table)]:
             best, colour = part.drop_duplicates("x").sort_values("x"), colours.get(name, "C0")
             joined = numeric and (len(best) < len(part) or len(best) <= BARS // 2)
-            style = {"ls": "-" if joined else "", "marker": "o", "ms": 4, "color": colour}
-            axes.plot(best["x"], best["iqm"], label=shown(name), **style)
+            style = "o-" if joined else "o"
+            axes.plot(best["x"], best["iqm"], style, ms=4, color=colour, label=shown(name))
             axes.vlines(best["x"], best["iqm_low"], best["iqm_high"], color=colour, lw=1)
             axes.plot(part["x"], part["iqm"], ".", color=colour, alpha=0.25)
         if numeric and 0 < 30 * table["x"].min() <= table["x"].max():
