@@ -21,7 +21,7 @@ from rltrace.core import signals
 from rltrace.core.errors import Interrupted, UserError
 from rltrace.core.folder import RunFolder
 from rltrace.core.outcome import Outcome
-from rltrace.core.tables import aligned, digits, lower_is_better, write_csv
+from rltrace.core.tables import aligned, digits, lower_is_better, natural, write_csv
 
 Call = Callable[[Callable[[DictConfig], Any], list[str]], None]
 
@@ -99,7 +99,8 @@ def _is_empty(folder: RunFolder) -> bool:
 
 
 def _jobs(plan: Plan) -> list[RunFolder]:
-    return [job for job in map(RunFolder, sorted(plan.out.iterdir())) if job.outcome.is_file()]
+    folders = map(RunFolder, sorted(plan.out.iterdir(), key=natural))
+    return [job for job in folders if job.outcome.is_file()]
 
 
 def _halt(plan: Plan, number: int) -> None:

@@ -22,6 +22,12 @@ def label(setting: Mapping[str, float], separator: str = ", ") -> str:
     return separator.join(f"{key.removeprefix('algo.')}={x:.12g}" for key, x in setting.items())
 
 
+def natural(name: object) -> list[Any]:
+    """A sort key by which states=5 comes before states=19."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", str(name))
+    return [float(part) if i % 2 else part for i, part in enumerate(parts)]
+
+
 def digits(x: float, count: int = 4) -> str:
     """`count` significant digits, with no exponent for an everyday large number."""
     return f"{x:.0f}" if 10 ** (count - 1) <= abs(x) < 1e9 else f"{x:.{count}g}"

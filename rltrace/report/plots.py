@@ -1,10 +1,15 @@
 """A report's figures: a panel for each task."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,26 +18,25 @@ from rltrace.core.tables import lower_is_better
 from rltrace.report.scores import ABSENT, Scores, shown
 from rltrace.report.statistics import IQM, estimate
 
-TASKS, LINES, BARS, ACROSS = 12, 8, 20, 3  # that are drawn, at most; and panels in a row
+TASKS, LINES, BARS, ACROSS = 12, 6, 20, 3  # that are drawn, at most; and panels in a row
 POINTS = 200  # of a curve
 STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def learning_curves(scores: Scores) -> Figure:
     """The best settings, among them each algorithm's."""
-    figure, panels = _panels(scores, scores.settings)
-    members = scores.members.groupby("setting")
+    figure, panels = _panels(scores, scores.settings, 4.4)
+    members, colours = scores.members.groupby("setting"), _colours()
     for axes, table in panels:
         first = table.index.isin(scores.best.index)
         for setting, row in pd.concat([table[first], table[~first]])[:LINES].iterrows():
-            curves = _curves(scores, members.get_group(setting), row["metric"])
-            name, unit, by_position = curves
+            name, unit, by_position = _curves(scores, members.get_group(setting), row["metric"])
             if by_position.empty:
                 continue
             middle, low, high = estimate(by_position.to_numpy(float), IQM).T
             x, title = by_position.index, scores.label(row, scores.method)
-            (line,) = axes.plot(x, middle, label=title, marker="." if len(x) <= 12 else None)
-            axes.fill_between(x, low, high, color=line.get_color(), alpha=0.18, lw=0)
+            axes.plot(x, middle, ".-" if len(x) <= 12 else "-", color=colours[title], label=title)
+            axes.fill_between(x, low, high, color=colours[title], alpha=0.15, lw=0)
             axes.set(xlabel=unit, ylabel=name)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
         _legend(axes)
@@ -45,13 +49,11 @@ def sensitivity(scores: Scores, key: str) -> Figure:
     figure, panels = _panels(scores, having)
     numeric = all(isinstance(x, int | float) for x in having[key])
     by_algo = key != "algo" and "algo" in scores.method
-    colours = {
-        name: f"C{i}" for i, name in enumerate(dict.fromkeys(scores.members.get("algo", [])))
-    }
+    colours = _colours()
     for axes, table in panels:
         table = table.assign(x=table[key].astype(float) if numeric else table[key].map(shown))
         for name, part in table.groupby("algo", sort=False) if by_algo else [("", table)]:
-            best, colour = part.drop_duplicates("x").sort_values("x"), colours.get(name, "C0")
+            best, colour = part.drop_duplicates("x").sort_values("x"), colours[name]
             joined = numeric and (len(best) < len(part) or len(best) <= BARS // 2)
             style = "o-" if joined else "o"
             axes.plot(best["x"], best["iqm"], style, ms=4, color=colour, label=shown(name))
@@ -80,12 +82,12 @@ def across_tasks(scores: Scores, table: pd.DataFrame) -> Figure:
 
 
 def _panels(
-    scores: Scores, settings: pd.DataFrame
+    scores: Scores, settings: pd.DataFrame, height: float = 3.8
 ) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
     tasks = [table for _, table in settings.groupby(scores.task, sort=False)][:TASKS]
     across = 2 if len(tasks) == 4 else min(ACROSS, len(tasks))
     down = math.ceil(len(tasks) / across)
-    figure = Figure((max(6.4, 4.6 * across), 3.8 * down), layout="constrained")
+    figure = Figure((max(6.4, 4.6 * across), height * down), layout="constrained")
     row = [figure.add_subplot(down, across, i + 1) for i in range(len(tasks))]
     for axes, table in zip(row, tasks, strict=True):
         axes.set_title(scores.label(table.iloc[0], scores.task), fontsize="medium", wrap=True)
@@ -116,6 +118,14 @@ def _without_outliers(axes: Axes, table: pd.DataFrame) -> None:
             axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)
 
 
+def _colours() -> defaultdict[str, Any]:
+    """A name keeps its colour from panel to panel."""
+    shades = colormaps["tab20"]([*range(0, 20, 2), *range(1, 20, 2)])
+    return defaultdict(partial(next, itertools.cycle(shades)))
+
+
 def _legend(axes: Axes) -> None:
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(frameon=False, fontsize="small").set_in_layout(False)
+    if names := axes.get_legend_handles_labels()[1]:
+        columns = max(1, 55 // (8 + max(map(len, names))))
+        place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18), "ncols": columns}
+        axes.legend(frameon=False, fontsize="small", **place)

@@ -16,7 +16,7 @@ import pandas as pd
 from rltrace.core.errors import UserError, suggest
 from rltrace.core.folder import MAY_CHANGE, RunFolder, flatten
 from rltrace.core.outcome import Outcome
-from rltrace.core.tables import lower_is_better
+from rltrace.core.tables import lower_is_better, natural
 
 SEEDS = ("seed", "seeds")
 IGNORED = (*SEEDS, *MAY_CHANGE, "dataset.path")
@@ -153,7 +153,7 @@ def _visit(runs: Runs, path: Path, keys: Keys, experiment: Path | None = None) -
 
 
 def _folders(path: Path) -> Iterator[Path]:
-    for inner in sorted(path.iterdir()):
+    for inner in sorted(path.iterdir(), key=natural):
         hidden = inner.name.startswith(".") or inner.name == "tensorboard"
         if not hidden and inner.is_dir() and not path.resolve().is_relative_to(inner.resolve()):
             yield inner
