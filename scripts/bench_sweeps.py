@@ -15,7 +15,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 import psutil
 
 from rltrace.core.folder import RunFolder
@@ -41,12 +40,13 @@ def throughput(steps: int, folder: Path) -> Iterator[str]:
 def report(runs: int, folder: Path) -> Iterator[str]:
     """Copies of one run of ten seeds, as 10 algorithms × 10 tasks × some step sizes."""
     seconds(f"train {POLE} steps=2000 seeds=10 out={folder}/run")
-    chance, results = np.random.default_rng(0), pd.read_csv(folder / "run/results.csv")
+    chance, results = np.random.default_rng(0), dict(np.load(folder / "run/results.npz"))
     cells = itertools.product(range(runs // 100), range(10), range(10))
     for i, (rate, env, algo) in enumerate(itertools.islice(cells, runs)):
         skip = shutil.ignore_patterns("*.pt", "tensorboard")
         copy = RunFolder(shutil.copytree(folder / "run", folder / f"sweep/{i}", ignore=skip))
-        results.assign(**{"return": chance.normal(algo, 3, 10)}).to_csv(copy.results, index=False)
+        results["rows"]["return"] = chance.normal(algo, 3, 10)
+        np.savez(copy.arrays, **results)
         keys = {"algo": f"algo{algo}", "env": f"env{env}", "algo.lr": str(2.0**-rate)}
         Outcome(keys=keys, launch="", status="finished").save(copy)
     yield f"a report over {runs:,} runs {seconds(f'report run={folder}/sweep'):.1f} s"

@@ -2,7 +2,7 @@
 
 Writes report.html for the runs in and below a folder, and its tables in report/.
 
-  metric=NAME    a column of results.csv; by default what each run ranks its settings by"""
+  metric=NAME    a column of results.csv; by default each run's first metric"""
 
 from pathlib import Path
 

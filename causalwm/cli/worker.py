@@ -121,13 +121,13 @@ def _attempt(plan: Plan, composed: DictConfig, folder: RunFolder, outcome: Outco
             sys.exit(128 + stop.signal)
         return
     outcome.status = "finished"
-    if folder.curves.exists():  # an experiment has no score of its own
+    if folder.arrays.exists():  # an experiment has no score of its own
         from rltrace.report.runs import read_record
 
         record = read_record(folder)
-        metric = plan.metric or record.ranked_by
+        metric, _ = record.scored_by(plan.metric)
         if metric in record.metrics or plan.worst is not None:
-            outcome.score, outcome.metric = record.best(metric), metric
+            outcome.score, outcome.metric = record.best(plan.metric), metric
 
 
 def _train(plan: Plan, config: dict[str, Any], folder: RunFolder) -> None:

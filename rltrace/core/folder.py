@@ -54,7 +54,7 @@ class RunFolder:
         self.previous = self.path / "checkpoint.previous.pt"
         self.dataset = self.path / "dataset.npz"
         self.results = self.path / "results.csv"
-        self.curves = self.path / "curves.npz"  # there only while the run is finished
+        self.arrays = self.path / "results.npz"  # there only while the run is finished
         self.figures = self.path / "figures"
         self.tensorboard = self.path / "tensorboard"
         self.lock = self.path / ".lock"
@@ -77,7 +77,7 @@ class RunFolder:
 
     def has_finished(self, config: Mapping[str, Any]) -> bool:
         """Whether the run that `config` describes is here, with nothing left to do."""
-        if not (self.curves.is_file() and self.results.is_file() and self.config.is_file()):
+        if not (self.arrays.is_file() and self.results.is_file() and self.config.is_file()):
             return False
         old, new = flatten(self.read_config()), flatten(config)
         return not _conflicts(old, new) and all(old.get(key) == new.get(key) for key in MAY_GROW)
@@ -139,7 +139,7 @@ class RunFolder:
 
     def record(self, config: Mapping[str, Any]) -> None:
         """Write the config and, at the first start, the versions."""
-        self.curves.unlink(missing_ok=True)
+        self.arrays.unlink(missing_ok=True)
         with replacing(self.config) as draft:
             draft.write_text(yaml.safe_dump(config, sort_keys=False, default_flow_style=None))
         if not (path := self.path / "versions.json").exists():

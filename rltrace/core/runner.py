@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from matplotlib.figure import Figure
 
 from rltrace.core import checkpoint, figures, signals
 from rltrace.core.board import Board, show_figures
 from rltrace.core.errors import Interrupted, UserError
-from rltrace.core.folder import RunFolder, flatten, new_path, replacing
+from rltrace.core.folder import RunFolder, flatten, new_path
 from rltrace.core.job import Algorithm, Job, Kept, Previewed, Stage
 from rltrace.core.memory import built
 from rltrace.core.progress import Progress
 from rltrace.core.results import Results
-from rltrace.core.tables import write_csv
+from rltrace.core.tables import save_arrays, write_csv
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +93,7 @@ def train(job: Job, out: str | Path | None = None) -> Run:
 def has_finished(job: Job, out: str | Path) -> bool:
     """Whether `train` would find nothing left to do."""
     folder = RunFolder(out)
-    return folder.curves.exists() and folder.has_finished(_resolved(job, folder).to_config())
+    return folder.arrays.exists() and folder.has_finished(_resolved(job, folder).to_config())
 
 
 def load(path: str | Path, **changes: object) -> Run:
@@ -176,17 +175,16 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
 
 def _report(run: Run, board: Board, paths: list[Path]) -> None:
     results, last = run.results, run.algorithm.stages[-1]
-    write_csv(run.folder.results, results.rows())
+    write_csv(run.folder.results, rows := results.rows())
     board.add_results(results, last.total)
     drawn = {"curves": figures.learning_curves(results, last)}
     if results.population.grids:
         drawn["sweep"] = figures.sensitivity(results)
     show_figures(run.folder.tensorboard, paths + _save(run, drawn))
     positions, curves = last.curves()
-    arrays: dict[str, Any] = {f"curve/{k}": x.cpu().float().numpy() for k, x in curves.items()}
+    arrays = {name: x.cpu().float().numpy() for name, x in curves.items()}
     ranked_by = results.ranked_by or results.headline
-    with replacing(run.folder.curves) as draft, draft.open("wb") as file:
-        np.savez(file, positions=positions, unit=last.unit, ranked_by=ranked_by, **arrays)
+    save_arrays(run.folder.arrays, rows, ranked_by, last.unit, positions, arrays)
 
 
 def _save(run: Run, drawn: dict[str, Figure]) -> list[Path]:

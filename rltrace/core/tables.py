@@ -1,10 +1,12 @@
-"""Rows of results, as text and as CSV. Reports and sweeps use this, so it needs no PyTorch."""
+"""Rows of results, as text and in files. Reports and sweeps use this, so it needs no PyTorch."""
 
 import csv
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from rltrace.core.folder import replacing
 
@@ -51,3 +53,18 @@ def write_csv(path: Path, rows: Iterable[dict[str, Any]]) -> None:
         writer = csv.DictWriter(file, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows({key: inert(x) for key, x in row.items()} for row in rows)
+
+
+def save_arrays(
+    path: Path,
+    rows: list[dict[str, Any]],
+    ranked_by: str,
+    unit: str,
+    positions: list[int],
+    curves: Mapping[str, np.ndarray],
+) -> None:
+    """What a report reads, so that it does not depend on a CSV file that people open and save."""
+    table = np.rec.fromrecords([tuple(row.values()) for row in rows], names=list(rows[0]))
+    arrays: dict[str, Any] = {f"curve/{name}": x for name, x in curves.items()}
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, rows=table, ranked_by=ranked_by, unit=unit, positions=positions, **arrays)

@@ -64,7 +64,6 @@ def _is_free(folder: Path) -> bool:
 
 
 def _draw(scores: Scores, across: pd.DataFrame) -> dict[str, Any]:
-    varied = [key for key in scores.method if scores.settings[key].nunique() > 1]
     best = scores.members.groupby("setting")["run"].first()[scores.best.index]
     folders = scores.runs.experiments | {name: scores.records[name].folder for name in best}
     galleries = {name: _gallery(folder) for name, folder in list(folders.items())[:GALLERIES]}
@@ -72,7 +71,7 @@ def _draw(scores: Scores, across: pd.DataFrame) -> dict[str, Any]:
         return {
             "curves": _embedded(plots.learning_curves(scores)),
             "across": _embedded(plots.across_tasks(scores, across)) if len(across) else None,
-            "sensitivity": {key: _embedded(plots.sensitivity(scores, key)) for key in varied},
+            "sensitivity": {k: _embedded(plots.sensitivity(scores, k)) for k in scores.varied},
             "galleries": {name: pictures for name, pictures in galleries.items() if pictures},
         }
 

@@ -25,7 +25,7 @@ STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right"
 
 def learning_curves(scores: Scores) -> Figure:
     """The best settings, among them each algorithm's."""
-    figure, panels = _panels(scores, scores.settings, 4.4)
+    figure, panels = _panels(scores, scores.settings, scores.task, 4.4)
     members, colours = scores.members.groupby("setting"), _colours()
     for axes, table in panels:
         first = table.index.isin(scores.best.index)
@@ -46,7 +46,7 @@ def learning_curves(scores: Scores) -> Figure:
 def sensitivity(scores: Scores, key: str) -> Figure:
     """Every setting as a dot, and a line through each algorithm's best at each value."""
     having = scores.settings[scores.settings[key] != ABSENT]
-    figure, panels = _panels(scores, having)
+    figure, panels = _panels(scores, having, [name for name in scores.task if name != key])
     numeric = all(isinstance(x, int | float) for x in having[key])
     by_algo = key != "algo" and "algo" in scores.method
     colours = _colours()
@@ -61,6 +61,7 @@ def sensitivity(scores: Scores, key: str) -> Figure:
             axes.plot(part["x"], part["iqm"], ".", color=colour, alpha=0.25)
         if numeric and 0 < 30 * table["x"].min() <= table["x"].max():
             axes.set_xscale("log")
+            axes.xaxis.set_major_formatter("{x:g}")
         elif not numeric:
             axes.margins(x=0.2)
             axes.tick_params("x", labelrotation=30 * (table["x"].nunique() > 3))
@@ -82,15 +83,15 @@ def across_tasks(scores: Scores, table: pd.DataFrame) -> Figure:
 
 
 def _panels(
-    scores: Scores, settings: pd.DataFrame, height: float = 3.8
+    scores: Scores, settings: pd.DataFrame, by: list[str], height: float = 3.8
 ) -> tuple[Figure, Iterator[tuple[Axes, pd.DataFrame]]]:
-    tasks = [table for _, table in settings.groupby(scores.task, sort=False)][:TASKS]
+    tasks = [table for _, table in settings.groupby(by, sort=False)][:TASKS]
     across = 2 if len(tasks) == 4 else min(ACROSS, len(tasks))
     down = math.ceil(len(tasks) / across)
     figure = Figure((max(6.4, 4.6 * across), height * down), layout="constrained")
     row = [figure.add_subplot(down, across, i + 1) for i in range(len(tasks))]
     for axes, table in zip(row, tasks, strict=True):
-        axes.set_title(scores.label(table.iloc[0], scores.task), fontsize="medium", wrap=True)
+        axes.set_title(scores.label(table.iloc[0], by), fontsize="medium", wrap=True)
     return figure, zip(row, tasks, strict=True)
 
 
@@ -98,7 +99,7 @@ def _curves(scores: Scores, members: pd.DataFrame, metric: str) -> tuple[str, st
     """The metric's curve, or else the run's first; its unit; and its values, a column a seed."""
     parts, name, unit = [], metric, ""
     for run, part in members.groupby("run"):
-        with np.load(scores.records[run].folder.curves) as saved:
+        with np.load(scores.records[run].folder.arrays) as saved:
             names = [key.removeprefix("curve/") for key in saved if key.startswith("curve/")]
             name, unit = metric if metric in names else "".join(names[:1]), str(saved["unit"])
             if name:

@@ -1,6 +1,5 @@
 """Reading the runs in and below a folder, and finding the keys that tell them apart."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -44,13 +43,24 @@ class Record:
     def metrics(self) -> list[str]:
         return [key for key in self.rows[0] if key not in ("seed", *self.swept)]
 
-    def best(self, metric: str) -> float | None:
+    def scored_by(self, metric: str | None) -> tuple[str, str]:
+        """The metric that is shown, and the one that chooses among settings.
+
+        They differ where the first is ground truth, such as an offline policy's real return.
+        """
+        return (metric, metric) if metric else (self.metrics[0], self.ranked_by)
+
+    def best(self, metric: str | None) -> float | None:
         """The best setting's mean; `None` if every setting has a seed without a score."""
-        if metric not in self.metrics:
+        if metric and metric not in self.metrics:
             raise UserError(f"metric={metric}: no such result. {suggest(metric, self.metrics)}")
-        scores = np.array([row[metric] for row in self.rows]).reshape(-1, self.config["seeds"])
-        means = [x for x in scores.mean(1).tolist() if np.isfinite(x)]
-        return (min if lower_is_better(metric) else max)(means, default=None)
+        names = self.scored_by(metric)
+        scores, ranks = (
+            np.reshape([row[name] for row in self.rows], (-1, self.config["seeds"])).mean(1)
+            for name in names
+        )
+        score = scores[np.argsort(ranks if lower_is_better(names[1]) else -ranks)[0]]
+        return float(score) if np.isfinite(score) else None
 
 
 class Failure(NamedTuple):
@@ -79,8 +89,7 @@ class Runs:
         for r in self.records:
             shared = {key: r.keys.get(key, _in_config(r.config, key)) for key in keys}
             rows += ({"run": r.name, **shared, **row} for row in r.rows)
-        frame = pd.DataFrame(rows)
-        return frame.astype({"seed": int}) if rows else frame
+        return pd.DataFrame(rows)
 
 
 def load_results(folder: str | Path) -> pd.DataFrame:
@@ -107,18 +116,11 @@ def read_runs(folder: str | Path) -> Runs:
 def read_record(folder: RunFolder, name: str = "", keys: Keys | None = None) -> Record:
     config = flatten(folder.read_config())
     try:
-        with folder.results.open(newline="", encoding="utf-8") as file:
-            rows = [{key: float(x) for key, x in row.items()} for row in csv.DictReader(file)]
-        with np.load(folder.curves) as curves:
-            ranked_by = str(curves["ranked_by"])
-            members = {len(curves[key]) for key in curves.files[-1:] if key.startswith("curve/")}
-        if ranked_by not in rows[0] or members - {len(rows)}:
-            raise ValueError
-    except (OSError, ValueError, TypeError, LookupError, EOFError, BadZipFile):
-        raise UserError(
-            "Its results.csv or curves.npz is not as the run wrote it. Remove curves.npz, and "
-            "repeat the run's command."
-        ) from None
+        with np.load(folder.arrays) as saved:
+            table, ranked_by = saved["rows"], str(saved["ranked_by"])
+    except (OSError, ValueError, LookupError, EOFError, BadZipFile):
+        raise UserError(f"{folder.arrays} is damaged. Remove it, and repeat the command.") from None
+    rows = [dict(zip(table.dtype.names, row, strict=True)) for row in table.tolist()]
     return Record(name, folder, keys or {}, config, rows, ranked_by)
 
 
@@ -135,7 +137,7 @@ def _visit(runs: Runs, path: Path, keys: Keys, experiment: Path | None = None) -
         if experiment:
             task, _, algo = path.relative_to(experiment).as_posix().rpartition("/")
             own = keys | ({"task": task} if task else {}) | {"algo": algo}
-        if folder.curves.is_file() and folder.config.is_file():
+        if folder.arrays.is_file() and folder.config.is_file():
             runs.records.append(read_record(folder, name, dict(own if experiment else keys)))
             return
         is_run = folder.config.is_file() and (path / "versions.json").is_file()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rltrace.core.errors import UserError, suggest
-from rltrace.core.tables import lower_is_better
+from rltrace.core.tables import lower_is_better, natural
 from rltrace.report.runs import Record, Runs, is_task
 from rltrace.report.statistics import IQM, MEAN, estimate, stratified
 
@@ -29,7 +29,7 @@ def shown(value: Any) -> str:
 @dataclass
 class Scores:
     runs: Runs
-    metric: str | None = None  # by default, what each run ranks its own settings by
+    metric: str | None = None  # by default, each run's first
 
     def __post_init__(self) -> None:
         known = {name for record in self.runs.records for name in record.metrics}
@@ -41,15 +41,21 @@ class Scores:
 
     @cached_property
     def members(self) -> pd.DataFrame:
-        """With `metric`, `score`, and its `row` in its run. A repeat of a seed counts once."""
+        """With `metric` and its `score`, `chosen_by` and its `choice`, and the `row` in its run.
+
+        A repeat of a seed counts once.
+        """
         frame, keys = self.runs.frame(), self.runs.keys
         frame[keys] = frame[keys].astype(object).fillna(ABSENT)
         frame["row"] = frame.groupby("run").cumcount()
-        metrics = {name: self.metric or r.ranked_by for name, r in self.records.items()}
-        scored = {name: x for name, x in metrics.items() if x in self.records[name].metrics}
-        frame = frame.assign(metric=frame["run"].map(scored), score=np.nan).dropna(subset="metric")
-        for name in set(scored.values()):
-            frame["score"] = frame["score"].mask(frame["metric"] == name, frame[name])
+        names = {name: r.scored_by(self.metric) for name, r in self.records.items()}
+        names = {name: x for name, x in names.items() if x[0] in self.records[name].metrics}
+        for i, (title, column) in enumerate([("metric", "score"), ("chosen_by", "choice")]):
+            frame[title] = frame["run"].map({name: x[i] for name, x in names.items()})
+            frame[column] = np.nan
+            for name in {x[i] for x in names.values()}:
+                frame[column] = frame[column].mask(frame[title] == name, frame[name])
+        frame = frame.dropna(subset="metric")
         frame = frame.drop_duplicates([*keys, "metric", "seed"]).reset_index(drop=True)
         return frame.assign(setting=frame.groupby(self.task + self.method, sort=False).ngroup())
 
@@ -60,23 +66,35 @@ class Scores:
         groups = members.groupby("setting")
         table = groups[self.task + self.method].first()
         table["seeds"], table["diverged"] = groups.size(), groups["diverged"].sum().astype(int)
-        for name, cut in ESTIMATES.items():
+
+        def estimates(column: str, cut: float) -> np.ndarray:
             found = np.empty((len(table), 3))
             for n in table["seeds"].unique():
                 alike = (table["seeds"] == n).to_numpy()
-                scores = members["score"].to_numpy()[alike[members["setting"]]]
+                scores = members[column].to_numpy()[alike[members["setting"]]]
                 found[alike] = estimate(scores.reshape(-1, n), cut)
-            table[columns(name)] = found
-        task = table.groupby(self.task, sort=False).ngroup()
-        return table.iloc[np.lexsort((-table["iqm"] * _sign(table), task))]
+            return found
+
+        for name, cut in ESTIMATES.items():
+            table[columns(name)] = estimates("score", cut)
+        chosen_by, choice = groups["chosen_by"].first(), table["iqm"]
+        if (chosen_by != table["metric"]).any():
+            table["chosen_by"], choice = chosen_by, estimates("choice", IQM)[:, 0]
+        table = table.iloc[np.argsort(-choice * _sign(chosen_by), kind="stable")]
+        tasks = [natural(row) for row in table[self.task].itertuples(index=False)]
+        return table.iloc[sorted(range(len(table)), key=tasks.__getitem__)]
 
     @cached_property
     def best(self) -> pd.DataFrame:
         """The best setting of each algorithm on each task."""
         return self.settings.drop_duplicates(self.task + ["algo"] * ("algo" in self.method))
 
+    @cached_property
+    def varied(self) -> list[str]:
+        return [key for key in self.runs.keys if self.settings[key].nunique() > 1]
+
     def sensitivity(self) -> pd.DataFrame:
-        """For each value of each key: the best setting that has it, and the median one."""
+        """For each value of a method's key: the best setting that has it, and the median one."""
         parts = []
         for key in self.method:
             table = self.settings[self.settings[key] != ABSENT]
@@ -93,7 +111,7 @@ class Scores:
         task = members.groupby(self.task, sort=False).ngroup().to_numpy()
         if not (self.method and task.any()):
             return pd.DataFrame()
-        gain = (members["score"] * _sign(members)).where(np.isfinite(members["score"]))
+        gain = (members["score"] * _sign(members["metric"])).where(np.isfinite(members["score"]))
         low, high = (gain.groupby(task).transform(end) for end in ("min", "max"))
         scores = ((gain - low) / (high - low).replace(0, 1)).to_numpy()
         rows = []
@@ -114,6 +132,5 @@ class Scores:
         return ", ".join(names[key].removeprefix("algo.") + shown(row[key]) for key in given)
 
 
-def _sign(table: pd.DataFrame) -> pd.Series:
-    signs = {name: -1 if lower_is_better(name) else 1 for name in table["metric"].unique()}
-    return table["metric"].map(signs)
+def _sign(metrics: pd.Series) -> pd.Series:
+    return metrics.map({name: -1 if lower_is_better(name) else 1 for name in metrics.unique()})

@@ -12,7 +12,7 @@ from scipy import stats
 
 from rltrace.core.folder import RunFolder
 from rltrace.core.outcome import Outcome
-from rltrace.core.tables import write_csv
+from rltrace.core.tables import save_arrays
 from rltrace.report import load_results
 from rltrace.report.runs import read_runs
 from rltrace.report.scores import Scores
@@ -26,9 +26,8 @@ def plant(path, scores, keys=None, metric="return", seed=0, algo="A", **config):
     config = {"algo._target_": f"mine.{algo}", "seed": seed, "seeds": len(scores), **config}
     folder.config.write_text(yaml.safe_dump(config))
     rows = [{"seed": seed + i, metric: x, "diverged": int(x != x)} for i, x in enumerate(scores)]
-    write_csv(folder.results, rows)
-    curve = {f"curve/{metric}": np.outer(scores, [0.5, 1])}
-    np.savez(folder.curves, positions=[1, 2], unit="steps", ranked_by=metric, **curve)
+    curves = {metric: np.outer(scores, [0.5, 1])}
+    save_arrays(folder.arrays, rows, metric, "steps", [1, 2], curves)
     if keys:
         Outcome(keys=keys, launch="", status="finished").save(folder)
 
@@ -72,6 +71,16 @@ def test_errors_rank_upwards_and_a_diverged_seed_leaves_no_score(tmp_path):
     assert scores.best["algo.lr"].tolist() == [0.2]
 
 
+def test_an_offline_setting_is_chosen_without_its_real_return(tmp_path):
+    for name, (real, imagined) in {"1": (9, 1), "2": (5, 2)}.items():
+        plant(tmp_path / name, [imagined], {"algo.policy.penalty": name}, "model_return")
+        row = {"seed": 0, "return": real, "model_return": imagined, "diverged": 0}
+        save_arrays(tmp_path / name / "results.npz", [row], "model_return", "", [], {})
+    runs = read_runs(tmp_path)
+    assert Scores(runs).best[["metric", "iqm"]].to_numpy().tolist() == [["return", 5]]
+    assert Scores(runs, "return").best["iqm"].tolist() == [9]
+
+
 def test_tasks_count_alike_whatever_their_units(tmp_path):
     scores = {"a": [1000, 0, 0], "b": [0, 1, 1], "c": [0, 1, 1]}
     for env, row in scores.items():
@@ -99,7 +108,7 @@ def test_a_users_text_stays_text(tracewm):
 def test_a_sweep_from_the_command_to_its_page(tracewm, short_rounds):
     task = "env.states=3", "episodes=2", "seeds=4", "algo.lr=[0.1,0.3]", "out=run"
     tracewm("train", "-m", "algo=td_lambda,n_step_td", "algo.gamma=1,2", *task)
-    Path("run/algo=n_step_td,algo.gamma=1/results.csv").write_text("seed,rms_error\n0,x\n")
+    Path("run/algo=n_step_td,algo.gamma=1/results.npz").write_text("PK")
     frame, own = load_results("run"), pd.read_csv("run/algo=td_lambda,algo.gamma=1/results.csv")
     pd.testing.assert_frame_equal(frame[list(own)], own, check_dtype=False)
     assert sorted(x["status"] for x in frame.attrs["failures"]) == ["damaged", "failed", "failed"]
