@@ -1,6 +1,7 @@
 """A tiny job for every algorithm, and how to compare two runs of one."""
 
-from functools import reduce
+import copy
+from functools import cache, reduce
 from pathlib import Path
 
 import pytest
@@ -79,6 +80,11 @@ SMALL_LATENT = {f"algo.{key}": x for key, x in LATENT.items()} | {
 
 
 def composed(*overrides):
+    return copy.deepcopy(_composed(overrides))
+
+
+@cache
+def _composed(overrides):
     with initialize_config_module("causalwm.configs"):
         return plain(compose("train", list(overrides)))
 

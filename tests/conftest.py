@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from helpers import shorten_rounds
@@ -6,6 +8,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+gc.set_threshold(100_000)  # each full collection walks all of PyTorch
 
 
 @pytest.fixture(autouse=True, scope="session")

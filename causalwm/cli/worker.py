@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -131,8 +132,11 @@ def _attempt(plan: Plan, composed: DictConfig, folder: RunFolder, outcome: Outco
 
 
 def _train(plan: Plan, config: dict[str, Any], folder: RunFolder) -> None:
+    from tqdm import tqdm
+
     from causalwm.cli.launch import launch  # imports torch, so not before it is needed
 
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a stopped worker would leak
     if plan.worst is not None and "compare" in config:
         raise UserError("experiment: it has no single score to search on. Search on one algo.")
     with _own_gpu(plan):

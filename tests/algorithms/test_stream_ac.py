@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import build, run, transitions
+from helpers import build, run, thorough, transitions
 from torch.distributions import Normal
 from torch.nn import functional as F
 
@@ -61,6 +61,7 @@ def test_it_matches_a_plain_loop_across_time_limits(decay):
     torch.testing.assert_close(learned, weights, rtol=0, atol=1e-8)
 
 
+@thorough
 def test_it_learns_cartpole_unless_the_actor_stands_still():
     results = run(
         StreamAC(lr=[0, 1e-4]),

@@ -1,7 +1,7 @@
 """Cells of the figures, against an independent NumPy implementation's mean ± standard error."""
 
 import pytest
-from helpers import run
+from helpers import run, thorough
 
 from rltrace import algorithms as algo
 from rltrace.envs import Gridworld, MountainCar, RandomWalk
@@ -18,7 +18,8 @@ def agrees(values, mean, error):
         (algo.TD(lam=0, lr=0.82), 0.3446),
         (algo.TD(lam=0.9, lr=0.19), 0.2884),
         (algo.TrueOnlineTD(lam=0.9, lr=0.26), 0.2746),
-        (algo.OfflineLambdaReturn(lam=0, lr=0.82), 0.3446),  # frozen targets would give 0.366
+        # Frozen targets would give 0.366.
+        pytest.param(algo.OfflineLambdaReturn(lam=0, lr=0.82), 0.3446, marks=thorough),
         (algo.NStepTD(n=4, lr=0.38), 0.2624),
     ],
 )
@@ -32,8 +33,8 @@ def test_random_walk(recipe, mean):
     ("recipe", "mean", "error"),
     [
         (algo.Sarsa(lr=1.4, trace="replacing"), 259.2, 1.7),
-        (algo.Sarsa(lr=1.4, trace="clearing"), 300.1, 1.4),
-        (algo.TrueOnlineSarsa(lr=1.0), 257.5, 2.0),
+        pytest.param(algo.Sarsa(lr=1.4, trace="clearing"), 300.1, 1.4, marks=thorough),
+        pytest.param(algo.TrueOnlineSarsa(lr=1.0), 257.5, 2.0, marks=thorough),
     ],
 )
 def test_mountain_car(recipe, mean, error):
