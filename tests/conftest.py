@@ -1,14 +1,14 @@
-import gc
-
 import pytest
 import torch
 from helpers import shorten_rounds
 from hypothesis import settings
 
+from causalwm.cli import collect_rarely, main
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-gc.set_threshold(100_000)  # each full collection walks all of PyTorch
+collect_rarely()
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -26,8 +26,6 @@ def short_rounds(monkeypatch):
 @pytest.fixture
 def tracewm(capsys, tmp_path, monkeypatch):
     """Call the command in an empty folder. Returns its status, output and errors."""
-    from causalwm.cli import main
-
     monkeypatch.chdir(tmp_path)
 
     def call(*arguments):

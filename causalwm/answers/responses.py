@@ -21,8 +21,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its parts load on first use
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -96,7 +96,7 @@ class Responses:
 
     def width(self, level: float = 0.05) -> float:
         """Of half an interval, in standard errors."""
-        return WIDER * float(stdtrit(self.fit.blocks - 1, 1 - level / 2))
+        return WIDER * float(scipy.special.stdtrit(self.fit.blocks - 1, 1 - level / 2))
 
     def solve(self) -> Fit:
         blocks = [self._sums(*block) for block in pairwise([0, *self.data.split.bounds])]

@@ -1,5 +1,7 @@
 """The `tracewm` command. A verb's module is imported only when it runs, so help is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -9,6 +11,7 @@ from typing import TextIO
 from causalwm.cli import plugins
 from rltrace.core.errors import Interrupted, UserError, suggest
 
+GARBAGE = 50_000  # new objects between collections
 VERBS = {
     "train": "train a run, a sweep or an experiment; the same command and out resume it",
     "eval": "score a run's last checkpoint on fresh episodes",
@@ -42,12 +45,20 @@ def log_to(*streams: TextIO) -> None:
         log.handlers, log.propagate = [logging.StreamHandler(x) for x in streams], False
 
 
+def collect_rarely() -> None:
+    """Else a third of a short command goes to searching PyTorch's objects for garbage."""
+    if gc.get_threshold()[0] < GARBAGE:
+        gc.set_threshold(GARBAGE)
+        atexit.register(gc.freeze)
+
+
 def main(argv: list[str] | None = None) -> int:
     verb, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if verb in ("-h", "--help"):
         print(HELP.format(verbs="\n".join(f"  {name:9}{text}" for name, text in VERBS.items())))
         return 0
     log_to(sys.stderr)
+    collect_rarely()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra passes errors on
     try:
         if verb not in VERBS:

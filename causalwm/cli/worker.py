@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from causalwm.cli import log_to
+from causalwm.cli import collect_rarely, log_to
 from causalwm.cli.overrides import key_of, plain
 from causalwm.cli.plugins import importable
 from rltrace.core import signals
@@ -70,6 +70,7 @@ def run_job(plan: Plan, composed: DictConfig) -> float:
     """Run or skip a job, and record its outcome. Its failure never reaches the launcher."""
     if not (plan.inline or plan.by_submitit):
         signals.ignore()  # between jobs: a pool that loses a worker kills the others
+    collect_rarely()
     importable(plan.config_dir)
     given = {key_of(text): text.partition("=")[2] for text in HydraConfig.get().overrides.task}
     keys = {key: x for key, x in given.items() if key not in plan.fixed}

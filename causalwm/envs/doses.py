@@ -4,10 +4,10 @@ from functools import cache
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+import scipy  # its parts load on first use
 import torch
 from gymnasium.spaces import Box
 from pydantic import Field
-from scipy.special import betaincinv
 from torch import Tensor
 
 from causalwm.envs.task import Task, never
@@ -66,7 +66,9 @@ class Doses(Task):
         _, u1, u2 = self._scores(state)
         best = (torch.where(u1 >= u2, u1 / u2 / 4, 1), u2 / u1 / 2, u1 / u2 / 2)[self.treatment]
         second = torch.where((best > 0.001) & (best < 1), (self.bias - 1) / best + 2 - self.bias, 1)
-        return torch.from_numpy(betaincinv(self.bias, second.numpy(), uniform[:, 0].numpy()))
+        return torch.from_numpy(
+            scipy.special.betaincinv(self.bias, second.numpy(), uniform[:, 0].numpy())
+        )
 
 
 @cache

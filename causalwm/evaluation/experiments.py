@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from itertools import product
 
 import numpy as np
+import scipy  # its parts load on first use
 from matplotlib.figure import Figure
-from scipy.special import stdtrit
 
 from rltrace.core.errors import UserError
 from rltrace.core.experiment import Drawing, parts
@@ -22,7 +22,7 @@ def interval(run: Run, metric: str) -> tuple[float, float]:
         return np.nan, np.nan
     (mean,), (error,) = run.results.summary(metric)
     error = 0.0 if error < 1e-12 * abs(mean) else error  # rounding
-    return mean, error * stdtrit(run.job.seeds - 1, 0.975)
+    return mean, error * scipy.special.stdtrit(run.job.seeds - 1, 0.975)
 
 
 class Table(Drawing):

@@ -80,6 +80,7 @@ class Recipe(Settings):
     """An algorithm's settings."""
 
     from_budget: ClassVar[tuple[str, ...]] = ()  # keys whose default follows a run's first budget
+    peak: ClassVar[int] = 2  # the most memory that a run takes, in copies of its state
 
     def resolve(self, job: "Job") -> "Job":
         """The job with every default filled in; a `UserError` if it cannot run."""

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from gymnasium.spaces import Discrete
 from pydantic import Field
@@ -21,6 +21,8 @@ DEFAULT_STEPS = 100_000
 
 class OnlineRecipe(Recipe):
     """It learns while it acts in `job.env`; or, if it only predicts, from `job.dataset`."""
+
+    peak: ClassVar = 3
 
     gamma: Fraction | None = None
 

@@ -1,7 +1,7 @@
 """The pipeline's settings, and their presets."""
 
 import logging
-from typing import Any
+from typing import Any, ClassVar
 
 from gymnasium.spaces import Discrete
 from pydantic import InstanceOf
@@ -32,6 +32,8 @@ class Offline(Recipe):
     Without a `policy` or a `model`, it stops earlier. `job.steps` counts the policy's updates, or
     else GALILEO's. A task's data set is by default its own log.
     """
+
+    peak: ClassVar = 8
 
     graph: InstanceOf[Slot]
     model: InstanceOf[Learner] | None = learners.Supervised()

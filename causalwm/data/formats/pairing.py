@@ -3,9 +3,8 @@
 from collections import Counter
 
 import numpy as np
+import scipy  # its parts load on first use
 from gymnasium.spaces import Discrete
-from scipy.spatial import KDTree
-from scipy.special import fdtrc
 
 from causalwm.data.columns import Columns
 from causalwm.data.dataset import Dataset
@@ -243,7 +242,10 @@ def _independent(x: np.ndarray, states: int) -> bool:
     before, y = _standard(np.hstack([z, z**2])[:-1]), _standard(z[1:, :states])
     w, _, rank, _ = np.linalg.lstsq(before, y)
     share, free = np.square(before @ w).mean(0).clip(max=1 - 1e-9), len(y) - rank - 1
-    return bool(rank) and fdtrc(rank, free, share / (1 - share) * free / rank).min() > 1e-4 / states
+    return (
+        bool(rank)
+        and scipy.special.fdtrc(rank, free, share / (1 - share) * free / rank).min() > 1e-4 / states
+    )
 
 
 def _guessed(
@@ -256,7 +258,7 @@ def _guessed(
         return s[unseen]
     known = known[:: len(known) // SAMPLE + 1]
     z, wanted = np.split(_standard(np.vstack([x[known], x[unseen]])), [len(known)])
-    change, near = after[known] - s[known], KDTree(z).query(wanted)[1]
+    change, near = after[known] - s[known], scipy.spatial.KDTree(z).query(wanted)[1]
     slopes = np.linalg.solve(z.T @ z + np.eye(z.shape[1]), z.T @ (change - change.mean(0)))
     guess = s[unseen] + change[near] + (wanted - z[near]) @ slopes
     for i in states.groups:
