@@ -53,7 +53,7 @@ def report(runs: int, folder: Path) -> Iterator[str]:
 
 
 def memory(task: str, folder: Path) -> Iterator[str]:
-    """The most that the process holds in each fifth of its time, after its first checkpoint."""
+    """The process's median size in each fifth of its time, after its first checkpoint."""
     command = [*TRACEWM, "train", *task.split(), "checkpoint_seconds=2", f"out={folder}/run"]
     process, sizes = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL), []
     while process.poll() is None:
@@ -62,7 +62,7 @@ def memory(task: str, folder: Path) -> Iterator[str]:
                 sizes.append(process.memory_info().rss / 1e6)
         time.sleep(0.2)
     assert process.returncode == 0
-    yield f"{task}: " + ", ".join(f"{x.max():.0f}" for x in np.array_split(sizes, 5)) + " MB"
+    yield f"{task}: " + ", ".join(f"{np.median(x):.0f}" for x in np.array_split(sizes, 5)) + " MB"
 
 
 CASES = {

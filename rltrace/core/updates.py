@@ -14,6 +14,7 @@ from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
 
 SMOOTHING = 0.05  # of the averages that the curves show
+Point = dict[str, list[float]]  # a number for each member
 
 
 class Updates(nn.Module):
@@ -36,7 +37,8 @@ class Updates(nn.Module):
         self.compiled = should_compile(job.compile, total * seconds * (1 + population.size) / 2)
         self.count = nn.Buffer(population.zeros(dtype=torch.long))
         self.averages = nn.Buffer(population.zeros(len(self.watched)))
-        self.points: dict[int, Metrics] = {}
+        # Plain numbers: small tensors that stay would pin the holes left by large ones that go.
+        self.points: dict[int, Point] = {}
         self.final: Metrics = {}  # what `finish` returned
 
     def update(self) -> list[Tensor]:
@@ -86,7 +88,7 @@ class Updates(nn.Module):
         with no_denormals():
             self.work(end - done)
         point = dict(zip(self.watched, self.averages.T.clone(), strict=True)) | self.end_round(end)
-        self.points[end] = {name: x.cpu() for name, x in point.items()}
+        self.points[end] = _plain(point)
         if end == self.total:
             self.final = {name: x.cpu() for name, x in self.finish().items()}
 
@@ -104,7 +106,7 @@ class Updates(nn.Module):
         """Whose update has ever given a number that is not finite, (P,)."""
         return ~self.averages.isfinite().all(1)
 
-    def _settled(self) -> dict[int, Metrics]:
+    def _settled(self) -> dict[int, Point]:
         """Without the last point of a shorter run that this one extends."""
         return {at: x for at, x in self.points.items() if at % self.every == 0 or at == self.total}
 
@@ -112,11 +114,13 @@ class Updates(nn.Module):
         points = self._settled()
         if self.total in points:
             last = {name: x for name, x in self.final.items() if name in self.scored}
-            points[self.total] = points[self.total] | last
+            points[self.total] = points[self.total] | _plain(last)
         names = {name: None for point in points.values() for name in point}
-        gap = torch.full_like(self.averages[:, 0], torch.nan, device="cpu")
+        gap, kind = [torch.nan] * len(self.count), self.averages.dtype
         rows = {name: [point.get(name, gap) for point in points.values()] for name in names}
-        return list(points), {name: torch.stack(row, 1) for name, row in rows.items()}
+        return list(points), {
+            k: torch.tensor(row, dtype=kind, device="cpu").T for k, row in rows.items()
+        }
 
     def report(self, folder: Path) -> dict[str, Figure]:
         return {}
@@ -126,3 +130,7 @@ class Updates(nn.Module):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.points, self.final = state["points"], state["final"]
+
+
+def _plain(metrics: Metrics) -> Point:
+    return {name: x.tolist() for name, x in metrics.items()}

@@ -66,7 +66,7 @@ def test_a_discrete_policy_learns_offline_to_answer_what_it_saw_a_step_before(tm
 def test_the_restart_with_the_lowest_held_out_loss_goes_on():
     training = build(IFactor(**LATENT | {"restarts": 3}, lr=0), Pendulum(), steps=60, seeds=2)
     first, second = finish(training).stages
-    losses = first.points[first.total]["held_out_loss"].view(2, 3)
+    losses = torch.tensor(first.points[first.total]["held_out_loss"]).view(2, 3)
     assert len(losses.unique()) == 6
     torch.testing.assert_close(training.results()["held_out_loss"], losses.amin(1))
     rows = losses.argmin(1) + torch.tensor([0, 3])

@@ -131,7 +131,7 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("-m hydra/sweeper=optuna algo.lr=interval(0,1)", ["metric=return"]),
         ("metric=return", ["metric", "-m"]),
         ("--config-dir nowhere", ["nowhere", "no such folder"]),
-        ("algo=stream_ac algo.hidden=[2000,2000] seeds=500000", ["500,000 members", "GB"]),
+        ("algo=stream_ac seeds=500000", ["500,000 members", "GB"]),
     ],
 )
 def test_bad_input_is_named_with_its_fix_and_leaves_nothing(tracewm, arguments, words, monkeypatch):

@@ -64,8 +64,8 @@ class Restarts(Updates):
         return {"held_out_loss": self.fitting.held_out_loss(self.population)}
 
     def _losses(self) -> Tensor:
-        losses = self.points[self.total]["held_out_loss"].nan_to_num(math.inf, math.inf)
-        return losses.view(-1, self.restarts)
+        losses = super().curves()[1]["held_out_loss"][:, -1].nan_to_num(math.inf, math.inf)
+        return losses.reshape(-1, self.restarts)
 
     def finish(self) -> Metrics:
         return {"held_out_loss": self._losses().amin(1)}
