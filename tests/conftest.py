@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import shorten_rounds
+from helpers import shorten_rounds, without_rendering
 from hypothesis import settings
 
 from causalwm.cli import collect_rarely, main
@@ -27,6 +27,7 @@ def short_rounds(monkeypatch):
 def tracewm(capsys, tmp_path, monkeypatch):
     """Call the command in an empty folder. Returns its status, output and errors."""
     monkeypatch.chdir(tmp_path)
+    without_rendering(monkeypatch, lambda path: path.stem in ("curves", "sweep"))
 
     def call(*arguments):
         status = main(list(arguments))

@@ -69,8 +69,13 @@ def transitions(training):
 
 def shorten_rounds(patch):
     patch.setattr(loop, "BURSTS", ROUND)
-    save = figures.save  # rendering would take longer than these runs
-    patch.setattr(figures, "save", lambda _, path: save(Figure((0.1, 0.1)), path))
+    without_rendering(patch, lambda path: True)
+
+
+def without_rendering(patch, chosen):
+    """Those figures are made but saved blank: rendering would take longer than a tiny run."""
+    save, blank = figures.save, Figure((0.1, 0.1))
+    patch.setattr(figures, "save", lambda f, path: save(blank if chosen(path) else f, path))
 
 
 class OneState(gymnasium.Env):

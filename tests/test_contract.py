@@ -6,7 +6,7 @@ import os
 import pytest
 import torch
 from cases import EXTRA, assert_same, assert_same_run, composed, job_for, trained
-from helpers import DEVICES, finish, without_inductor
+from helpers import DEVICES, finish, thorough, without_inductor
 from killing import killed
 
 from causalwm.cli.list import options
@@ -15,7 +15,7 @@ from rltrace.core.settings import from_target
 
 WIRED_OTHERWISE = ["denoised", "ifactor_no_mi"]  # the same code as ifactor
 CASES = [name for name in options("algo") | EXTRA if name not in WIRED_OTHERWISE]
-THROUGH_INDUCTOR = ["td_lambda", "tiles", "mujoco", "sac"]  # each takes 5 to 100 s
+THROUGH_INDUCTOR = ["td_lambda", "tiles", "mujoco"]  # each takes 5 to 100 s
 if os.environ.get("THOROUGH"):
     THROUGH_INDUCTOR = CASES
 pytestmark = pytest.mark.usefixtures("short_rounds")
@@ -74,7 +74,8 @@ def test_a_step_makes_every_tensor_on_its_populations_device(case):
 
 
 @pytest.mark.parametrize(
-    ("case", "compiled"), [*((case, False) for case in CASES), ("mujoco", True)]
+    ("case", "compiled"),
+    [*((case, False) for case in CASES), pytest.param("mujoco", True, marks=thorough)],
 )
 def test_a_killed_run_ends_as_the_unbroken_one(case, compiled, tmp_path):
     job = job_for(case, *(["compile=true", "dtype=float64"] if compiled else []))

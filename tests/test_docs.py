@@ -66,7 +66,7 @@ def test_a_rule_from_outside_is_td_until_it_clips(tracewm, capsys, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_python_examples_run_and_print(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for block in blocks(page):
+    for block in blocks(page)[page.name == "optimizers.md" :]:  # its first has the next test
         exec(block, {})
         assert capsys.readouterr().out
 

@@ -30,8 +30,8 @@ def sweep(config: DictConfig, arguments: list[str], config_dir: Path | None, cal
     """`call` runs Hydra on a task, with further overrides."""
     plan, overrides = _planned(config, arguments, config_dir)
     folder = RunFolder(plan.out)
-    is_new = not folder.path.exists()
-    if not (is_new or plan.scratch.is_dir() or _is_empty(folder)):
+    made = [path for path in (plan.out, *plan.out.parents) if not path.exists()]
+    if not (made or plan.scratch.is_dir() or _is_empty(folder)):
         raise UserError(f"out={plan.out} exists and is not a sweep. Choose another out.")
 
     def task(composed: DictConfig) -> float:
@@ -45,8 +45,11 @@ def sweep(config: DictConfig, arguments: list[str], config_dir: Path | None, cal
             with signals.handled(signals.STOP, partial(_halt, plan)):
                 call(task, overrides)
         except UserError:
-            if is_new and not _jobs(plan):
-                shutil.rmtree(folder.path)
+            if made and not _jobs(plan):
+                shutil.rmtree(plan.out)
+                with suppress(OSError):  # another run has come
+                    for parent in made[1:]:
+                        parent.rmdir()
             raise
         except Exception as error:  # the launcher's, as when a job's process is killed
             if not plan.on_cluster:

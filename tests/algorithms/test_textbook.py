@@ -15,7 +15,7 @@ def agrees(values, mean, error):
 @pytest.mark.parametrize(
     ("recipe", "mean"),
     [
-        (algo.TD(lam=0, lr=0.82), 0.3446),
+        pytest.param(algo.TD(lam=0, lr=0.82), 0.3446, marks=thorough),
         (algo.TD(lam=0.9, lr=0.19), 0.2884),
         (algo.TrueOnlineTD(lam=0.9, lr=0.26), 0.2746),
         # Frozen targets would give 0.366.
@@ -33,10 +33,11 @@ def test_random_walk(recipe, mean):
     ("recipe", "mean", "error"),
     [
         (algo.Sarsa(lr=1.4, trace="replacing"), 259.2, 1.7),
-        pytest.param(algo.Sarsa(lr=1.4, trace="clearing"), 300.1, 1.4, marks=thorough),
-        pytest.param(algo.TrueOnlineSarsa(lr=1.0), 257.5, 2.0, marks=thorough),
+        (algo.Sarsa(lr=1.4, trace="clearing"), 300.1, 1.4),
+        (algo.TrueOnlineSarsa(lr=1.0), 257.5, 2.0),
     ],
 )
+@thorough
 def test_mountain_car(recipe, mean, error):
     steps = run(recipe, MountainCar(), seeds=12, episodes=20).results()["steps_per_episode"]
     assert agrees(steps, mean, error)

@@ -120,7 +120,10 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("algo=mopo algo.graph.rows=50", ["algo.graph.rows", "has none"]),
         ("algo=galileo env=car dataset=logged", ["dataset=logged", "env=ball"]),
         ("algo=galileo env=gnfc env.p=0", ["env.p=0", "greater than 0"]),
-        ("algo=mopo env=car dataset=random algo.model=awrm_oracle", ["logging policy"]),
+        (
+            "algo=mopo env=car dataset=random dataset.size=50 algo.model=awrm_oracle",
+            ["logging policy"],
+        ),
         ("algo=galileo env=car dataset=shifted dataset.horizon=999", ["dataset.horizon=999"]),
         ("experiment=galileo_ball env=car", ["env=ball"]),
         ("algo.graph=kci", ["algo.graph", "algo=focus"]),

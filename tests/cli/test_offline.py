@@ -63,7 +63,7 @@ def test_a_multirun_takes_keys_inside_the_configs_that_it_sweeps(tracewm):
     sweep = "-m algo=focus,mopo env=car,spurious dataset=random dataset.size=30 env.max_steps=5"
     slots = "algo.graph=none", "algo.policy=none"
     assert tracewm("train", *sweep.split(), *slots, *MODEL, "out=run")[0] == 0
-    assert len(os.listdir("run")) == 4
+    assert len(list(Path("run").glob("*/results.csv"))) == 4
     config = yaml.safe_load(Path("run/algo=mopo,env=car/config.yaml").read_text())
     assert (config["algo"]["model"]["hidden"], config["algo"]["policy"]) == ([4], None)
 
