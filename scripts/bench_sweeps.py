@@ -22,6 +22,7 @@ from rltrace.core.outcome import Outcome
 
 TRACEWM = [sys.executable, "-m", "causalwm.cli"]
 POLE = "algo=stream_q env=cartpole compile=true device=cpu"
+FULL = "algo.buffer=48000"  # a replay grows until it is full
 
 
 def seconds(command: str) -> float:
@@ -74,7 +75,7 @@ CASES = {
     "memory traces": partial(memory, "algo=stream_ac env=cartpole steps=1000000"),
     "memory focus": partial(memory, "algo=focus env=car dataset=random steps=200000"),
     "memory galileo": partial(memory, "algo=galileo env=ball steps=10000"),
-    "memory ifactor": partial(memory, "algo=ifactor env=distractor_cartpole steps=480000"),
+    "memory ifactor": partial(memory, f"algo=ifactor env=distractor_cartpole steps=480000 {FULL}"),
 }
 
 if __name__ == "__main__":
