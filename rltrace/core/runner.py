@@ -1,5 +1,6 @@
 """The one training loop. It alone owns the schedules, the files and the signals."""
 
+import gc
 import logging
 import time
 from collections.abc import Iterator
@@ -167,6 +168,7 @@ def _run_stage(run: Run, stage: Stage, board: Board) -> None:
                 board_at = time.monotonic() + BOARD_SECONDS
             if now >= preview_at and isinstance(run.algorithm, Previewed):
                 show_figures(run.folder.tensorboard, _save(run, run.algorithm.preview()))
+                gc.collect()  # a figure's pixels are held by cycles, which would pile up
                 preview_at = time.monotonic() + PREVIEW_SECONDS
     if caught:
         message = f"Stopped and saved. To go on, repeat the command with out={run.folder.path}"
