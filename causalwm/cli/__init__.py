@@ -49,7 +49,12 @@ def collect_rarely() -> None:
     """Else a third of a short command goes to searching PyTorch's objects for garbage."""
     if gc.get_threshold()[0] < GARBAGE:
         gc.set_threshold(GARBAGE)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would list its uncollected objects as leaks
+        gc.freeze()
 
 
 def main(argv: list[str] | None = None) -> int:
