@@ -31,7 +31,7 @@ def randn(seed, *shape):
 
 
 def build(algo, env, **keys):
-    job = Job(algo=algo, env=env, **{"device": "cpu", "compile": False, **keys}).resolve()
+    job = Job(algo=algo, env=env, **{"device": "cpu", "compile": "tape", **keys}).resolve()
     return job.algo.build(job)
 
 

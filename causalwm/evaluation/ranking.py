@@ -57,7 +57,7 @@ class Ranking:
         return self.source.graded(self.job)
 
     def _values(self, member: int) -> Tensor:
-        job = self.job.model_copy(update={"env": self.learned(member, False), "compile": False})
+        job = self.job.uncompiled().model_copy(update={"env": self.learned(member, False)})
         seeds = [0] * len(self.graded.values)  # every policy has the same first states
         return self.graded.player.score(job, seeds, EPISODES, True, self.source.gamma)["value"]
 

@@ -93,7 +93,10 @@ class Player(Agent):
         wide = [COPIES * seed + i for seed in seeds for i in range(copies)]
         population = Population(wide, None, weights.device, weights.dtype)
         player = self.with_weights(population, weights.repeat_interleave(copies, 0))
-        keys = {"episodes": episodes // copies, "compile": "auto" if job.compile else False}
+        keys = {
+            "episodes": episodes // copies,
+            "compile": "auto" if job.compile is True else job.compile,
+        }
         measures = {} if gamma is None else {"value": Discounted(population, gamma)}
         loop = finished(frozen_loop(job, population, player, greedy, measures, **keys))
         return {name: x.view(-1, copies).mean(1) for name, x in loop.scores.means().items()}

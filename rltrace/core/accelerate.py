@@ -1,4 +1,4 @@
-"""Run one plain PyTorch step eagerly, or compiled and captured for replay."""
+"""Run one plain PyTorch step as it is, from a tape, or compiled and captured for replay."""
 
 import logging
 import os
@@ -12,27 +12,35 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from rltrace.core.capture import Step, on_cpu, on_cuda
+from rltrace.core.capture import on_cpu, on_cuda
 from rltrace.core.compat import allow_users_that_do_not_read, keep_reads_before_writes
 from rltrace.core.errors import UserError
+from rltrace.core.tape import Step, Tape
 
 log = logging.getLogger(__name__)
 
-Compile = bool | Literal["auto"]
+Compile = bool | Literal["auto", "tape"]
 WORTH_COMPILING = 15.0  # eager seconds
 
 
 def should_compile(choice: Compile, eager_seconds: float) -> bool:
     """Resolve `compile`. The estimate must not come from a clock, or a resumed run could differ."""
-    if choice is False or (choice == "auto" and eager_seconds < WORTH_COMPILING):
+    if choice in (False, "tape") or (choice == "auto" and eager_seconds < WORTH_COMPILING):
         return False
     names = [os.environ["CXX"]] if "CXX" in os.environ else ["g++", "clang++", "cl"]
     if any(shutil.which(name) for name in names):
         return True
     if choice is True:
-        raise UserError("compile=true: no C++ compiler found. Install g++, or use compile=false.")
-    log.warning("No C++ compiler found, so this runs eagerly. Install g++ to run it faster.")
+        raise UserError("compile=true: no C++ compiler found. Install g++, or use compile=tape.")
+    log.warning("No C++ compiler found, so this runs from a tape. Install g++ to run it faster.")
     return False
+
+
+def quickened(step: Step, state: Sequence[Tensor], choice: Compile) -> Step:
+    """`step` compiled if `choice` is true, as it is if false, and else on a tape."""
+    if isinstance(choice, bool):
+        return accelerate(step, state) if choice else step
+    return Tape(step)
 
 
 def state_of(module: nn.Module) -> list[Tensor]:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from pydantic import BeforeValidator, Field, InstanceOf, PlainValidator
 from torch import Tensor
 
-from rltrace.core.accelerate import Compile
+from rltrace.core.accelerate import Compile, should_compile
 from rltrace.core.errors import UserError
 from rltrace.core.population import Population
 from rltrace.core.settings import Count, Settings, Whole
@@ -106,9 +106,9 @@ def _source(value: Any) -> Any:
 
 
 def _compile(value: Any) -> Compile:
-    if isinstance(value, bool) or value == "auto":
+    if isinstance(value, bool) or value in ("auto", "tape"):
         return value
-    raise ValueError("expected auto, true or false")
+    raise ValueError("expected auto, true, tape or false")
 
 
 class Job(Settings):
@@ -135,6 +135,14 @@ class Job(Settings):
         """The error for a job with neither an environment nor a data set that can be used."""
         key = "env" if self.dataset is None else "dataset"
         return UserError(f"{key}: choose one with {key}=NAME; tracewm list shows the names.")
+
+    def decided(self, eager_seconds: float = 0) -> Compile:
+        """`compile` for work that would take so long: true, "tape" or false."""
+        return should_compile(self.compile, eager_seconds) or (self.compile and "tape")
+
+    def uncompiled(self) -> "Job":
+        """For work that could never repay compiling."""
+        return self.model_copy(update={"compile": self.compile and "tape"})
 
     def first(self, seeds: int) -> "Job":
         """With so many seeds, and one setting."""

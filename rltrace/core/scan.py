@@ -16,7 +16,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils._python_dispatch import _disable_current_modes
 
 from rltrace.core.accelerate import compile_graph, trace_function
-from rltrace.core.capture import OPENED
+from rltrace.core.tape import OPENED
 
 Tensors = Sequence[Tensor]
 Cell = Callable[[Tensors, Tensors, Tensors], Tensors]

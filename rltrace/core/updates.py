@@ -7,11 +7,11 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from rltrace.core.accelerate import accelerate, no_denormals, should_compile, state_of
+from rltrace.core.accelerate import no_denormals, quickened, state_of
 from rltrace.core.blocks import Blocks
-from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population
+from rltrace.core.tape import Step
 
 SMOOTHING = 0.05  # of the averages that the curves show
 Point = dict[str, list[float]]  # a number for each member
@@ -34,7 +34,8 @@ class Updates(nn.Module):
     ) -> None:
         super().__init__()
         self.total, self.every = total, every
-        self.compiled = should_compile(job.compile, total * seconds * (1 + population.size) / 2)
+        self.mode = job.decided(total * seconds * (1 + population.size) / 2)
+        self.compiled = self.mode is True
         self.count = nn.Buffer(population.zeros(dtype=torch.long))
         self.averages = nn.Buffer(population.zeros(len(self.watched)))
         # Plain numbers: small tensors that stay would pin the holes left by large ones that go.
@@ -70,7 +71,7 @@ class Updates(nn.Module):
         return [self.fast(self.step, self.state())]
 
     def fast(self, step: Step, state: list[Tensor]) -> Step:
-        return accelerate(step, state) if self.compiled else step
+        return quickened(step, state, self.mode)
 
     @torch.enable_grad()
     def step(self) -> None:

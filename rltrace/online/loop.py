@@ -7,11 +7,11 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from rltrace.core.accelerate import accelerate, no_denormals, should_compile, state_of
+from rltrace.core.accelerate import no_denormals, quickened, state_of
 from rltrace.core.blocks import Blocks, block_size
-from rltrace.core.capture import Step
 from rltrace.core.job import Job, Metrics
 from rltrace.core.population import Population, assign
+from rltrace.core.tape import Step
 from rltrace.envs.base import Batch
 from rltrace.online.agent import Agent
 from rltrace.online.measures import Measure
@@ -59,7 +59,8 @@ class Loop(nn.Module):
         ticks, self.late = usual * agent.ticks_per_step, usual * 3 // 2 + 5000
         size = sum(tensor.nbytes for tensor in self.state())
         tick_seconds = 6e-4 + 5e-7 * population.size + 3e-10 * size  # eager, roughly
-        self.compiled = should_compile(job.compile, ticks * tick_seconds)
+        self.mode = job.decided(ticks * tick_seconds)
+        self.compiled = self.mode is True
         self.in_blocks = agent.separable and not env.simulate and population.device.type == "cpu"
         fits = BLOCK_BYTES[self.compiled] * job.threads * population.size // size
         self.block = block_size(population.size, fits) if self.in_blocks else population.size
@@ -133,7 +134,7 @@ class Loop(nn.Module):
 
             def fast(step: Step) -> Step:
                 with blocks.narrowed():
-                    return accelerate(step, self.state()) if self.compiled else step
+                    return quickened(step, self.state(), self.mode)
 
             if self.env.simulate is None:
                 self.engines[size] = blocks, [fast(self.act_and_learn)]

@@ -1,5 +1,6 @@
 """The trace mechanism: the one optimizer class (Sutton and Barto 2018, chapter 12)."""
 
+import inspect
 import math
 from typing import Any, Literal, get_args
 
@@ -20,6 +21,11 @@ def plain(s: Step) -> None:
 
 
 PLAIN = Rule(plain)
+
+
+def _undecorated(method: Any) -> Any:
+    """torch.optim's decorator imports the compiler, which takes over a second."""
+    return inspect.unwrap(method)
 
 
 class TDLambda(Optimizer):
@@ -71,7 +77,7 @@ class TDLambda(Optimizer):
             raise ValueError(f"{shared[0]}: give it to the optimizer; groups cannot differ in it")
         for key in ("lr", "gamma", "lam"):
             self._check(key, group[key])
-        super().add_param_group(param_group)
+        _undecorated(Optimizer.add_param_group)(self, param_group)
         shape = () if self.members is None else (self.members,)
         for w in param_group["params"]:  # all state now, so that every step has the same tensors
             if w.shape[: len(shape)] != shape:
@@ -81,6 +87,12 @@ class TDLambda(Optimizer):
             numbers |= self.rule.per_learner if w is self._first else {}
             self.state[w] = {key: torch.zeros_like(w) for key in ("trace", *self.rule.per_weight)}
             self.state[w] |= {key: w.new_full(shape, x) for key, x in numbers.items()}
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        if not set_to_none:
+            return super().zero_grad(set_to_none)
+        for w in self.state:  # torch.optim's own takes ten times as long
+            w.grad = None
 
     def step(  # type: ignore[override]
         self,

@@ -82,7 +82,7 @@ def test_tensorboard_gets_a_bounded_number_of_runs(tracewm, monkeypatch):
         ("algo=offline_lambda_return env=gym env.id=CliffWalking-v1", ["env.max_steps"]),
         ("env=gridworld env.rows=3", ["env.origin", "3×10"]),
         ("device=cuda", ["device=cuda", "device=cpu"]),
-        ("compile=maybe", ["compile=maybe", "auto, true or false"]),
+        ("compile=maybe", ["compile=maybe", "auto, true, tape or false"]),
         ("steps=true", ["steps=True", "whole number"]),
         ("algo=null", ["algo", "tracewm list"]),
         ("env.id=CartPole-v1", ["env.id", "env=gym"]),

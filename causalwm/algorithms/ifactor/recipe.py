@@ -10,7 +10,6 @@ from causalwm.algorithms.ifactor.keys import Keys, usual
 from causalwm.algorithms.ifactor.training import Training
 from causalwm.data.replay import row_bytes
 from causalwm.models.rssm import WiringName
-from rltrace.core.accelerate import should_compile
 from rltrace.core.errors import UserError
 from rltrace.core.job import Job, Recipe
 from rltrace.core.memory import must_fit
@@ -75,8 +74,7 @@ class IFactor(Keys, Recipe):
         steps = job.steps or 0
         updates = steps if job.dataset else (steps - self.warmup) // self.envs * self.updates
         work = job.population().size * (self.restarts * self.pretrain + 2 * updates)
-        compiled = should_compile(job.compile, work * SECONDS)
-        return Training(self, job.model_copy(update={"compile": compiled}))
+        return Training(self, job.model_copy(update={"compile": job.decided(work * SECONDS)}))
 
 
 class IFactorNoMI(IFactor):

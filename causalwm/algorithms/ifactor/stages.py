@@ -15,9 +15,9 @@ from causalwm.learners.latent import Fitting
 from causalwm.models.rssm import State
 from causalwm.policies.latent import Behaviour
 from causalwm.policies.pilot import Explorer
-from rltrace.core.accelerate import state_of
-from rltrace.core.capture import Step
+from rltrace.core.accelerate import quickened, state_of
 from rltrace.core.job import Job, Metrics
+from rltrace.core.tape import Step
 from rltrace.core.updates import Updates
 from rltrace.online.loop import Loop
 
@@ -29,7 +29,10 @@ SCORED_EVERY = 10  # rounds
 
 def _model_parts(stage: Updates, fitting: Fitting) -> list[Step]:
     """The model's step is compiled by itself, so that both stages use the same code."""
-    return [fitting.read, stage.fast(fitting.step, state_of(fitting))]
+    return [
+        quickened(fitting.read, [], stage.mode and "tape"),
+        stage.fast(fitting.step, state_of(fitting)),
+    ]
 
 
 class Restarts(Updates):
@@ -148,22 +151,29 @@ class Online(Offline):
     def warm_up(self) -> None:
         log.info(f"Taking {self.warmup * self.envs:,} random steps")
         with self.explorer[0].at_random():
-            for _ in range(self.warmup):
-                self._tick(0)
+            self._ticks(self.warmup, 0, self._acting())
         self.shown.copy_(self._sums())
 
-    def work(self, units: int) -> None:
-        for _ in range(units // self.envs):
-            self._tick(self.updates)
+    def prepare(self) -> None:
+        super().prepare()
+        self.acting = self._acting()
 
-    def _tick(self, updates: int) -> None:
-        self.loop.act()
-        self.loop.env.launch()
-        if updates:
-            super().work(updates)
-        if self.loop.env.simulate:
-            self.loop.env.simulate()
-        self.loop.learn()
+    def _acting(self) -> list[Step]:
+        return [quickened(step, [], self.loop.mode) for step in (self.loop.act, self.loop.learn)]
+
+    def work(self, units: int) -> None:
+        self._ticks(units // self.envs, self.updates, self.acting)
+
+    def _ticks(self, count: int, updates: int, acting: list[Step]) -> None:
+        (act, learn), env = acting, self.loop.env
+        for _ in range(count):
+            act()
+            env.launch()
+            if updates:
+                super().work(updates)
+            if env.simulate:
+                env.simulate()
+            learn()
 
     def progress(self) -> int:
         return (self.warmup + int(self.count[0]) // self.updates) * self.envs

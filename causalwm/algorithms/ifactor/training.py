@@ -69,7 +69,7 @@ class Training(nn.Module):
         fitting, behaviour = self._learners(replay, origin, keys.envs)
         explore = copies.number("algo.explore", keys.explore)
         explorer = Explorer(behaviour, env.spec, copies, replay, explore)
-        endless = job.model_copy(update={"steps": 2**31, "compile": False})
+        endless = job.uncompiled().model_copy(update={"steps": 2**31})
         loop = Loop("act", endless, copies, env, explorer, {})
         stage = Online(job, keys, explorer, loop, self.restarts, fitting, behaviour, self)
         self.restarts.gather = stage.warm_up
@@ -148,7 +148,7 @@ class Training(nn.Module):
     def collect(self, steps: int, member: int, greedy: bool = False) -> Log:
         self._must_play()
         pilot = Pilot(self.agent.behaviour, self.spec, self.population)
-        job = self.job.model_copy(update={"compile": False})
+        job = self.job.uncompiled()
         return recording.collect(job, self.population, pilot, steps, member, greedy)
 
     def _must_play(self, env: Any = None) -> None:
@@ -167,7 +167,7 @@ class Training(nn.Module):
 
     def _loop(self, job: Job, copies: Population, greedy: bool, episodes: int) -> Loop:
         pilot = Pilot(self.agent.behaviour, self.spec, copies)
-        return frozen_loop(job, copies, pilot, greedy, episodes=episodes, compile=False)
+        return frozen_loop(job.uncompiled(), copies, pilot, greedy, episodes=episodes)
 
     def _marked(self, metrics: Metrics) -> Metrics:
         """No score for a member that diverged."""
