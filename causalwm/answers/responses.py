@@ -34,7 +34,7 @@ DRAWS = 16
 FLOOR = 1e-4  # the least standard error, as a share of an outcome's deviation
 WIDEST = 1.0  # prior deviation: large weights that cancel on the log go wild between its actions
 WIDER = 1.2  # for the bias of a wrong form, which no resampling shows
-CHUNK = 1024
+CHUNK = 256
 
 
 class Fit(NamedTuple):
@@ -68,9 +68,10 @@ class Responses:
         """The shared ones after the 1, (N, ·), and the hidden units, (H, E, N, ·)."""
         x = torch.cat([s, a], 1).double()
         s, a = s.to(self.data.dtype), a.to(self.data.dtype)
-        hidden = self.model.features(s[None, None], a[None, None])[0].double()
+        hidden = self.model.features(s[None, None], a[None, None])[0]
         shared = torch.cat([x, self.usual(s), self.basis(x)], 1)
-        return shared, hidden.unflatten(0, (self.model.elites, -1)).transpose(0, 1)
+        hidden = hidden.unflatten(0, (self.model.elites, -1)).transpose(0, 1).mT
+        return shared, hidden.to(x.dtype, memory_format=torch.contiguous_format).mT  # N is last
 
     def predict(self, s: Tensor, a: Tensor, weights: Tensor) -> Tensor:
         """The outcomes under each of C columns of `weights`. (N, ...) → (H, N, C)."""
@@ -87,7 +88,7 @@ class Responses:
 
     def _times(self, shared: Tensor, hidden: Tensor, weights: Tensor) -> Tensor:
         bias, first, rest = weights.tensor_split([1, 1 + shared.shape[1]], 1)
-        return torch.baddbmm(bias + shared @ first, hidden.transpose(1, 2).flatten(2), rest)
+        return torch.baddbmm(bias + shared @ first, hidden.mT.flatten(1, 2).mT, rest)
 
     def error(self, changed: Tensor) -> Tensor:
         """The standard error, from what each d changed. (H, ..., D) → (H, ...)."""

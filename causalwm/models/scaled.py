@@ -63,7 +63,8 @@ class Scaled(nn.Module):
     def take(self, index: Tensor) -> Rows:
         """Each member's rows at `index`, (P or 1, ...)."""
         index = index + per_member(self.first, index)
-        return Rows(*(x[index] for x in self.all))
+        rows = index.flatten()  # index_select is several times quicker than x[index]
+        return Rows(*(x.index_select(0, rows).unflatten(0, index.shape) for x in self.all))
 
     def held_out(self) -> Rows:
         """(P, B, ...)."""

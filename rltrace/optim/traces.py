@@ -17,7 +17,10 @@ Trace = Literal["accumulating", "replacing", "clearing", "dutch", "emphatic"]
 def plain(s: Step) -> None:
     """w ← w + αδz (equation 12.7)."""
     for e in s.entries:
-        e.w.addcmul_(e.z, spread(e.lr * s.delta, e.w))
+        if isinstance(e.lr, Tensor):
+            e.w.addcmul_(e.z, spread(e.lr * s.delta, e.w))
+        else:
+            e.w.addcmul_(e.z, spread(s.delta, e.w), value=e.lr)
 
 
 PLAIN = Rule(plain)
@@ -172,7 +175,7 @@ class TDLambda(Optimizer):
                 raise ValueError("interest: only trace='emphatic' takes one")
             for w in group["params"]:
                 if w.requires_grad:  # without a gradient, the trace still decays and acts
-                    g = torch.zeros_like(w) if w.grad is None else s.masked(w.grad.to_dense())
+                    g = torch.zeros_like(w) if (g := w.grad) is None else s.masked(g.to_dense())
                     state = self._state_of(w)
                     s.entries.append(Entry(w, state["trace"], g, group["lr"], gamma, lam, state))
                     plans.append((s.entries[-1], group["trace"], decay))
@@ -188,6 +191,9 @@ class TDLambda(Optimizer):
                 scale = rho * (e.lam * interest + (1 - e.lam) * followon)
                 carried.copy_(s.masked(rho * followon, carried))
             new = e.g * spread(s.masked(scale), e.g) if isinstance(scale, Tensor) else e.g
+            if trace == "accumulating" and not isinstance(decay, Tensor):
+                torch.add(new, e.z, alpha=decay, out=e.z)  # one pass
+                continue
             e.z.mul_(spread(decay, e.z))
             if trace == "replacing":
                 e.z.copy_(torch.where(e.g != 0, new, e.z))
@@ -203,7 +209,7 @@ class TDLambda(Optimizer):
 
     def _state_of(self, w: Tensor) -> dict[str, Tensor]:
         state = self.state[w]
-        if (state["trace"].dtype, state["trace"].device) != (w.dtype, w.device):
+        if (z := state["trace"]).dtype != w.dtype or z.device != w.device:
             state.update({key: x.to(w) for key, x in state.items()})  # after model.to(...)
         return state
 

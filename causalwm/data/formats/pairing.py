@@ -27,12 +27,9 @@ def transitions(table: Table, keys: Columns) -> Dataset:
             "no row has a next one in its episode. For separate decisions, name dataset.reward "
             "or dataset.next_state."
         )
-    s, a, after, unseen = (
-        records.states[kept],
-        records.actions[kept],
-        rows.after[kept],
-        rows.unseen[kept],
-    )
+    # Each column stays in one piece of memory, where its checks are several times quicker.
+    s, a, after = (x.T.take(kept, 1).T for x in (records.states, records.actions, rows.after))
+    unseen = rows.unseen[kept]
     if unseen.any():
         after[unseen] = _guessed(
             (states + actions).columns(np.hstack([s, a])), s, after, unseen, states
