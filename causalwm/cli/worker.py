@@ -102,16 +102,7 @@ def job_name(keys: dict[str, str]) -> str:
 def _attempt(plan: Plan, composed: DictConfig, folder: RunFolder, outcome: Outcome) -> None:
     try:
         with _logged(folder, plan.inline), signals.handled(signals.STOP, _interrupt):
-            if plan.stop.exists():
-                raise Interrupted("", signal.SIGTERM)
-            try:
-                _train(plan, plain(composed), folder)
-            except Exception as error:
-                expected = isinstance(error, UserError | OSError)
-                outcome.status = "failed"
-                outcome.cause = str(error) if expected else f"{type(error).__name__}: {error}"
-                log.error(f"error: {outcome.cause}", exc_info=not expected)
-                return
+            outcome.cause = _failure(plan, composed, folder)
     except Interrupted as stop:
         outcome.status = "stopped"
         if plan.inline:
@@ -121,15 +112,33 @@ def _attempt(plan: Plan, composed: DictConfig, folder: RunFolder, outcome: Outco
             if stop.signal in signals.REQUEUE:
                 signal.raise_signal(stop.signal)  # now to submitit's own handler
             sys.exit(128 + stop.signal)
-        return
-    outcome.status = "finished"
-    if folder.arrays.exists():  # an experiment has no score of its own
-        from rltrace.report.runs import read_record
+    else:
+        outcome.status = "failed" if outcome.cause else "finished"
+        if not outcome.cause and folder.arrays.exists():  # an experiment has no score of its own
+            _score(plan, folder, outcome)
 
-        record = read_record(folder)
-        metric, _ = record.scored_by(plan.metric)
-        if metric in record.metrics or plan.worst is not None:
-            outcome.score, outcome.metric = record.best(plan.metric), metric
+
+def _failure(plan: Plan, composed: DictConfig, folder: RunFolder) -> str:
+    """Train. Returns the cause of a failure, which is also logged, or else nothing."""
+    if plan.stop.exists():
+        raise Interrupted("", signal.SIGTERM)
+    try:
+        _train(plan, plain(composed), folder)
+    except Exception as error:
+        expected = isinstance(error, UserError | OSError) and bool(str(error))
+        cause = str(error) if expected else f"{type(error).__name__}: {error}"
+        log.error(f"error: {cause}", exc_info=not expected)
+        return cause
+    return ""
+
+
+def _score(plan: Plan, folder: RunFolder, outcome: Outcome) -> None:
+    from rltrace.report.runs import read_record
+
+    record = read_record(folder)
+    metric, _ = record.scored_by(plan.metric)
+    if metric in record.metrics or plan.worst is not None:
+        outcome.score, outcome.metric = record.best(plan.metric), metric
 
 
 def _train(plan: Plan, config: dict[str, Any], folder: RunFolder) -> None:

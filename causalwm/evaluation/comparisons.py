@@ -13,10 +13,9 @@ from causalwm.evaluation.effects import Effects
 from causalwm.evaluation.experiments import Table, distinct
 from rltrace.core import figures
 from rltrace.core.errors import UserError
-from rltrace.core.experiment import parts
 from rltrace.core.job import Job
 from rltrace.core.runner import Run
-from rltrace.core.tables import aligned
+from rltrace.core.tables import aligned, parts
 
 
 class Responses(Table):

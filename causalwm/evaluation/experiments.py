@@ -10,10 +10,10 @@ import scipy  # its parts load on first use
 from matplotlib.figure import Figure
 
 from rltrace.core.errors import UserError
-from rltrace.core.experiment import Drawing, parts
+from rltrace.core.experiment import Drawing
 from rltrace.core.job import Job
 from rltrace.core.runner import Run
-from rltrace.core.tables import aligned
+from rltrace.core.tables import aligned, parts
 
 
 def interval(run: Run, metric: str) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from rltrace.core.job import Job
 from rltrace.core.memory import built
 from rltrace.core.runner import Run, train
 from rltrace.core.settings import Settings
-from rltrace.core.tables import write_csv
+from rltrace.core.tables import parts, write_csv
 
 
 class Drawing(Settings):
@@ -36,12 +36,6 @@ class Drawing(Settings):
     def table(self, runs: Mapping[str, Run]) -> str:
         """The results as text."""
         return "\n\n".join(f"{name}\n{run.results.table(3)}" for name, run in runs.items())
-
-
-def parts(name: str) -> dict[str, str]:
-    """A job's name is ALGO, or TASK/ALGO."""
-    task, _, algo = name.rpartition("/")
-    return {"task": task, "algo": algo} if task else {"algo": algo}
 
 
 def compare(jobs: Mapping[str, Job], drawing: Drawing, out: str | Path) -> dict[str, Run]:

@@ -13,7 +13,7 @@ from rltrace.core.folder import replacing
 from rltrace.core.job import Stage
 from rltrace.core.population import Population
 from rltrace.core.results import Results, over_seeds
-from rltrace.core.tables import label, lower_is_better
+from rltrace.core.tables import label, without_outliers
 
 MAX_LINES = 10
 
@@ -74,11 +74,8 @@ def sensitivity(results: Results) -> Figure:
     axes.set(xlabel=key, ylabel=results.headline, title=spread_note(results.population))
     if min(grids[key]) > 0 and max(grids[key]) >= 100 * min(grids[key]):
         axes.set_xscale("log")
-    means = results.summary(results.headline)[0]
-    if lower_is_better(results.headline) and (finite := means[np.isfinite(means)]).size:
-        best, ceiling = finite.min(), 3 * np.median(finite) - 2 * finite.min()
-        if finite.max() > 3 * ceiling:  # nearly divergent settings would flatten the rest
-            axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)
+    if limits := without_outliers(results.summary(results.headline)[0], results.headline):
+        axes.set_ylim(limits)
     if len(grids) > 1:
         figure.legend(loc="outside right center", frameon=False)
     return figure

@@ -55,6 +55,7 @@ class RunFolder:
         self.dataset = self.path / "dataset.npz"
         self.results = self.path / "results.csv"
         self.arrays = self.path / "results.npz"  # there only while the run is finished
+        self.versions = self.path / "versions.json"
         self.figures = self.path / "figures"
         self.tensorboard = self.path / "tensorboard"
         self.lock = self.path / ".lock"
@@ -66,6 +67,9 @@ class RunFolder:
     def checkpoints(self) -> list[Path]:
         """Newest first."""
         return [path for path in (self.checkpoint, self.previous) if path.is_file()]
+
+    def is_started(self) -> bool:
+        return self.config.is_file() and self.versions.is_file()
 
     def is_live(self) -> bool:
         try:
@@ -142,10 +146,10 @@ class RunFolder:
         self.arrays.unlink(missing_ok=True)
         with replacing(self.config) as draft:
             draft.write_text(yaml.safe_dump(config, sort_keys=False, default_flow_style=None))
-        if not (path := self.path / "versions.json").exists():
+        if not self.versions.exists():
             versions = {name: version(name) for name in PACKAGES}
             versions |= {"python": platform.python_version(), "platform": platform.platform()}
-            with replacing(path) as draft:
+            with replacing(self.versions) as draft:
                 draft.write_text(json.dumps(versions, indent=2) + "\n")
 
 

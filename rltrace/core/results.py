@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rltrace.core.job import Metrics
 from rltrace.core.population import Population
-from rltrace.core.tables import COUNTS, aligned, digits, lower_is_better
+from rltrace.core.tables import COUNTS, aligned, best_first, digits
 
 WIDE = 6  # metrics, past which a single setting gets a line for each
 
@@ -51,7 +51,7 @@ class Results:
     def ranking(self) -> np.ndarray:
         """The settings' indices, best first."""
         mean, _ = self.summary(name := self.ranked_by or self.headline)
-        return np.argsort(mean if lower_is_better(name) else -mean, kind="stable")
+        return best_first(mean, name)
 
     def best_member(self) -> int:
         """The best setting's first seed that has not diverged."""

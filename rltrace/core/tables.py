@@ -19,6 +19,26 @@ def lower_is_better(metric: str) -> bool:
     return re.search(f"(^|_)({COSTS})(_|$)", metric) is not None
 
 
+def best_first(scores: np.ndarray, metric: str) -> np.ndarray:
+    """Indices. A missing score comes last."""
+    return np.argsort(scores if lower_is_better(metric) else -scores, kind="stable")
+
+
+def without_outliers(scores: np.ndarray, metric: str) -> tuple[float, float] | None:
+    """Limits for an axis on which nearly divergent settings would flatten the rest."""
+    if lower_is_better(metric) and (finite := scores[np.isfinite(scores)]).size:
+        best, ceiling = finite.min(), 3 * np.median(finite) - 2 * finite.min()
+        if finite.max() > 3 * ceiling > 3 * best:
+            return best - 0.05 * (ceiling - best), ceiling
+    return None
+
+
+def parts(name: str) -> dict[str, str]:
+    """The name of an experiment's job is ALGO, or TASK/ALGO."""
+    task, _, algo = name.rpartition("/")
+    return {"task": task, "algo": algo} if task else {"algo": algo}
+
+
 def label(setting: Mapping[str, float], separator: str = ", ") -> str:
     """Such as "lam=0.8, lr=0.1"."""
     return separator.join(f"{key.removeprefix('algo.')}={x:.12g}" for key, x in setting.items())

@@ -32,7 +32,7 @@ class Tape:
     """
 
     def __init__(self, step: Step) -> None:
-        self.step, self.calls, self.replays = step, 0, False
+        self.step, self.calls = step, 0
         self.first: Recorder | None = None
 
     def __call__(self) -> None:
@@ -42,7 +42,7 @@ class Tape:
         elif self.first:
             first, second, self.first = self.first, self._recorded(keeps_calls=True), None
             if second and second.script == first.script:
-                self.step, self.replays = second.replay(), True
+                self.step = second.replay()
         else:
             self.step()
 

@@ -54,8 +54,7 @@ def write_report(folder: str | Path, metric: str | None = None) -> Cells:
         draft.write_text(html, encoding="utf-8")
     for name, table in tables.items():
         _save_table(beside / name, table, cells.get(name))
-    if runs.records:
-        write_csv(beside / "members.csv", runs.frame().to_dict("records"))
+    write_csv(beside / "members.csv", runs.frame.to_dict("records"))
     return cells.get("best", [])
 
 

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rltrace.core.tables import lower_is_better
+from rltrace.core.tables import without_outliers
 from rltrace.report.scores import ABSENT, Scores, shown
 from rltrace.report.statistics import IQM, estimate
 
@@ -65,7 +65,8 @@ def sensitivity(scores: Scores, key: str) -> Figure:
         elif not numeric:
             axes.margins(x=0.2)
             axes.tick_params("x", labelrotation=30 * (table["x"].nunique() > 3))
-        _without_outliers(axes, table)
+        if limits := without_outliers(table["iqm"].to_numpy(), table["metric"].iat[0]):
+            axes.set_ylim(limits)
         axes.set(xlabel=key, ylabel=table["metric"].iat[0])
         _legend(axes)
     return figure
@@ -108,15 +109,6 @@ def _curves(scores: Scores, members: pd.DataFrame, metric: str) -> tuple[str, st
                 )
     table = pd.concat(parts, axis=1).sort_index().dropna() if parts else pd.DataFrame()
     return name, unit, table[:: -1 - len(table) // POINTS]
-
-
-def _without_outliers(axes: Axes, table: pd.DataFrame) -> None:
-    """Nearly divergent settings would flatten the rest."""
-    errors = table["iqm"].dropna()
-    if lower_is_better(table["metric"].iat[0]) and len(errors):
-        best, ceiling = errors.min(), 3 * errors.median() - 2 * errors.min()
-        if errors.max() > 3 * ceiling > 3 * best:
-            axes.set_ylim(best - 0.05 * (ceiling - best), ceiling)
 
 
 def _colours() -> defaultdict[str, Any]:

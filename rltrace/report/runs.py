@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ import pandas as pd
 from rltrace.core.errors import UserError, suggest
 from rltrace.core.folder import MAY_CHANGE, RunFolder, flatten
 from rltrace.core.outcome import Outcome
-from rltrace.core.tables import lower_is_better, natural
+from rltrace.core.tables import best_first, natural, parts
 
 SEEDS = ("seed", "seeds")
 IGNORED = (*SEEDS, *MAY_CHANGE, "dataset.path")
@@ -59,7 +60,7 @@ class Record:
             np.reshape([row[name] for row in self.rows], (-1, self.config["seeds"])).mean(1)
             for name in names
         )
-        score = scores[np.argsort(ranks if lower_is_better(names[1]) else -ranks)[0]]
+        score = scores[best_first(ranks, names[1])[0]]
         return float(score) if np.isfinite(score) else None
 
 
@@ -82,6 +83,7 @@ class Runs:
         found = {key: None for r in self.records for key in (*r.keys, *r.swept)}
         return sorted(found, key=lambda key: (not is_task(key), key != "algo"))
 
+    @cached_property
     def frame(self) -> pd.DataFrame:
         """A row for each member."""
         keys = self.keys
@@ -97,7 +99,7 @@ def load_results(folder: str | Path) -> pd.DataFrame:
     vary, `seed` and the metrics. `attrs["failures"]` has the runs that are left out.
     """
     runs = read_runs(folder)
-    frame = runs.frame()
+    frame = runs.frame
     frame.attrs["failures"] = [failure._asdict() for failure in runs.failures]
     return frame
 
@@ -129,25 +131,22 @@ def is_task(key: str) -> bool:
 
 
 def _visit(runs: Runs, path: Path, keys: Keys, experiment: Path | None = None) -> None:
+    """`keys` are of the sweep's job, and `experiment` is the one, that the folder is inside."""
     folder, name = RunFolder(path), path.relative_to(runs.root).as_posix()
     try:
         outcome = Outcome.read(folder) if folder.outcome.is_file() else None
         if outcome:
             keys = {key: _value(x) for key, x in outcome.keys.items() if key not in SEEDS}
-        if experiment:
-            task, _, algo = path.relative_to(experiment).as_posix().rpartition("/")
-            own = keys | ({"task": task} if task else {}) | {"algo": algo}
         if folder.arrays.is_file() and folder.config.is_file():
-            runs.records.append(read_record(folder, name, dict(own if experiment else keys)))
+            own = parts(path.relative_to(experiment).as_posix()) if experiment else {}
+            runs.records.append(read_record(folder, name, keys | own))
             return
-        is_run = folder.config.is_file() and (path / "versions.json").is_file()
-        if is_run and "compare" in folder.read_config():
+        if folder.is_started() and "compare" in folder.read_config():
             experiment, runs.experiments[name] = path, folder
         if outcome and outcome.status != "finished":
             runs.failures.append(Failure(name, outcome.status, outcome.cause))
-        elif is_run and experiment != path:
-            status = "running" if folder.is_live() else "unfinished"
-            runs.failures.append(Failure(name, status, ""))
+        elif folder.is_started() and experiment != path:
+            runs.failures.append(Failure(name, "running" if folder.is_live() else "unfinished", ""))
     except UserError as error:
         runs.failures.append(Failure(name, "damaged", str(error)))
     for inner in _folders(path):

@@ -45,7 +45,7 @@ class Scores:
 
         A repeat of a seed counts once.
         """
-        frame, keys = self.runs.frame(), self.runs.keys
+        frame, keys = self.runs.frame.copy(), self.runs.keys
         frame[keys] = frame[keys].astype(object).fillna(ABSENT)
         frame["row"] = frame.groupby("run").cumcount()
         names = {name: r.scored_by(self.metric) for name, r in self.records.items()}

@@ -38,7 +38,7 @@ def test_auto_compiles_only_long_runs_and_only_with_a_compiler(monkeypatch):
     assert not should_compile("auto", 1)
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert not should_compile("auto", 100)
-    with pytest.raises(UserError, match="compile=false"):
+    with pytest.raises(UserError, match="compile=tape"):
         should_compile(True, 1)
 
 
