@@ -1,9 +1,10 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 FIGURES := baird fig_12_10 fig_12_11 fig_12_3 fig_12_6 fig_12_8 gridworld_traces
 
-.PHONY: demo test lint bench figures $(FIGURES)
+.PHONY: demo test test-slow lint bench figures $(FIGURES)
 
 demo: $(INSTALLED)
 	@echo "To watch it learn, run in another terminal: $(BIN)/tensorboard --logdir runs/demo"
@@ -16,7 +17,11 @@ demo: $(INSTALLED)
 	@echo "Both runs' curves:  $(BIN)/tensorboard --logdir runs/demo"
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+# The manual's commands, kills, other processes, and the longer learning problems.
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -26,9 +31,6 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python scripts/bench.py
-	$(BIN)/python scripts/bench_offline.py
-	$(BIN)/python scripts/bench_latent.py
-	$(BIN)/python scripts/bench_own.py
 	$(BIN)/python scripts/bench_sweeps.py
 
 # The figures are independent: make -j2 figures

@@ -69,8 +69,8 @@ def memory(task: str, folder: Path) -> Iterator[str]:
 CASES = {
     "throughput short": partial(throughput, 100_000),
     "throughput long": partial(throughput, 1_500_000),
-    "report 100": partial(report, 100),
-    "report 1000": partial(report, 1000),
+    "report of 100": partial(report, 100),
+    "report of 1,000": partial(report, 1000),
     # Ten times the usual steps.
     "memory traces": partial(memory, "algo=stream_ac env=cartpole steps=1000000"),
     "memory focus": partial(memory, "algo=focus env=car dataset=random steps=200000"),
@@ -78,8 +78,13 @@ CASES = {
     "memory ifactor": partial(memory, f"algo=ifactor env=distractor_cartpole steps=480000 {FULL}"),
 }
 
-if __name__ == "__main__":
+
+def main(word: str = "") -> None:
     for name, case in CASES.items():
-        if "".join(sys.argv[1:]) in name:
+        if word in name:
             with TemporaryDirectory() as scratch:
                 print(*case(Path(scratch)), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

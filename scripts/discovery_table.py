@@ -1,4 +1,4 @@
-"""Score default discovery on ten fresh data sets of each kind, for docs/focus.md.
+"""Score default discovery on ten fresh data sets of each kind, for docs/discovery.md.
 
 usage: python scripts/discovery_table.py [WORD]     only the rows whose name contains WORD
 

@@ -1,6 +1,5 @@
 """Shared by the tests: running a job without a folder, and small Gymnasium environments."""
 
-import os
 from ctypes.util import find_library
 
 import gymnasium
@@ -13,12 +12,11 @@ from matplotlib.figure import Figure
 
 from rltrace.core import accelerate, figures, scan
 from rltrace.core.job import Job
-from rltrace.online import loop
+from rltrace.online import loop, scores
 
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 ROUND = 2  # bursts of 16 steps between checkpoints, so that a short run has several
 EXACT = {"rtol": 0, "atol": 1e-10}
-thorough = pytest.mark.skipif(not os.environ.get("THOROUGH"), reason="slow: set THOROUGH=1")
 needs_egl = pytest.mark.skipif(not find_library("EGL"), reason="no EGL library")
 LATENT = {"latent": [2, 1, 1, 2], "memory": 2, "hidden": 4, "policy_hidden": [4], "blobs": 2}
 LATENT |= {"warmup": 20, "pretrain": 4, "restarts": 1, "envs": 2, "buffer": 50, "eval_episodes": 1}
@@ -69,6 +67,7 @@ def transitions(training):
 
 def shorten_rounds(patch):
     patch.setattr(loop, "BURSTS", ROUND)
+    patch.setattr(scores, "POINTS", 64)  # so that a short run's curves merge their points
     without_rendering(patch, lambda path: True)
 
 

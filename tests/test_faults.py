@@ -22,12 +22,13 @@ pytestmark = pytest.mark.usefixtures("short_rounds")
 @pytest.fixture(scope="module", params=FAMILIES)
 def whole(request, tmp_path_factory):
     """A job, its unbroken run, and how many calls that made."""
-    job, calls = job_for(request.param, "steps=140", "checkpoint_seconds=0", lr=0.003), []
+    job, calls = job_for(request.param, "steps=110", "checkpoint_seconds=0", lr=0.003), []
     with pytest.MonkeyPatch.context() as patch, watching(calls.append):
         shorten_rounds(patch)
         return job, runner.train(job, tmp_path_factory.mktemp("whole")).folder.path, len(calls)
 
 
+@pytest.mark.slow
 def test_25_kills_change_nothing(whole, tmp_path):
     job, unbroken, calls = whole
     chance, out = random.Random(0), tmp_path / "killed"

@@ -78,6 +78,8 @@ class StreamRecipe(DeepRecipe):
 class StreamAgent(Agent):
     """Makes the networks and their optimizers, and prepares what they learn from."""
 
+    ticks_per_step = 2.5
+
     def __init__(self, recipe: DeepRecipe, spec: Spec, population: Population) -> None:
         super().__init__(population)
         self.recipe, self.population = recipe, population

@@ -8,6 +8,8 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,8 @@ Writer = Callable[[Shots, float, Path], None]
 def record(loop: Loop, member: int, path: Path) -> None:
     """Play `member`'s part of a loop that has not started."""
     write = _writer(path)
+    if find_spec("triton"):  # PyTorch's compiler would load it later, and crash on Mesa's LLVM
+        import_module("triton")
     camera = loop.env.camera(member)
     stride = max(1, round(camera.fps / FPS))
     try:

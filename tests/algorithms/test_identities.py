@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import EXACT, build, run, thorough, transitions
+from helpers import EXACT, build, run, transitions
 
 from rltrace import algorithms as algo
 from rltrace.algorithms import forward
@@ -140,7 +140,7 @@ def test_a_time_limit_is_not_a_terminal_state(recipe):
     assert value(Gym(id="OneState-v0", max_steps=5, kwargs={"ends_after": 5})) < 4.1
 
 
-@thorough
+@pytest.mark.slow
 def test_nor_is_it_for_the_streaming_critic():
     def value(**kwargs):
         recipe = algo.StreamAC(gamma=0.9, critic_lr=0.1, hidden=())

@@ -153,6 +153,7 @@ def test_pictures_from_training_to_tensorboard_a_data_set_and_back(tracewm, monk
 
 
 @needs_egl
+@pytest.mark.slow
 def test_a_run_from_rendered_pixels_resumes_exactly(tracewm):
     task = "algo=ifactor env=dmc env.id=reacher-easy env.distractor=video_jitter env.max_steps=7"
     for out, steps in [("whole", 44), ("parts", 30), ("parts", 44)]:

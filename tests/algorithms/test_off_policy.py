@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import EXACT, build, finish, run, thorough, transitions
+from helpers import EXACT, build, finish, run, transitions
 
 from rltrace import algorithms as algo
 from rltrace.envs import Baird, Gridworld, RandomWalk
@@ -79,7 +79,7 @@ def test_prediction_learns_the_targets_values(recipe):
     assert results["last_rms_error"].mean() < 0.25
 
 
-@thorough
+@pytest.mark.slow
 def test_on_bairds_counterexample_td_diverges_and_gtd_does_not():
     def errors(recipe):
         results = run(recipe, Baird(), episodes=15, seeds=10).results()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Discrete
-from helpers import build, finish, run, thorough
+from helpers import build, finish, run
 
 from causalwm.algorithms import Offline
 from causalwm.data import Dataset, File, Random
@@ -85,7 +85,7 @@ def test_real_returns_change_no_weight_and_no_ranking():
     torch.testing.assert_close(trained([0.0, 9]), trained([9.0, 0]), rtol=0, atol=0)
 
 
-@thorough
+@pytest.mark.slow
 def test_a_mask_withstands_the_shift_that_breaks_a_dense_model():
     env, data = Spurious(base=CartPole(), relatedness=0.999), Random(size=2000)
     model = MODEL.model_copy(update={"steps": 600})

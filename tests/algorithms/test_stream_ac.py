@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import build, run, thorough, transitions
+from helpers import build, run, transitions
 from torch.distributions import Normal
 from torch.nn import functional as F
 
@@ -61,7 +61,7 @@ def test_it_matches_a_plain_loop_across_time_limits(decay):
     torch.testing.assert_close(learned, weights, rtol=0, atol=1e-8)
 
 
-@thorough
+@pytest.mark.slow
 def test_it_learns_cartpole_unless_the_actor_stands_still():
     results = run(
         StreamAC(lr=[0, 1e-4]),
@@ -74,6 +74,7 @@ def test_it_learns_cartpole_unless_the_actor_stands_still():
     assert learning > 80
 
 
+@pytest.mark.slow
 def test_it_swings_the_pendulum_up_when_compiled():
     """These shapes also need `compat.allow_users_that_do_not_read`."""
     training = run(StreamAC(lr=[0, 1e-4]), Pendulum(), steps=60_000, seeds=3, compile=True)

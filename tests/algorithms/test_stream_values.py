@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import build, run, thorough, transitions
+from helpers import build, run, transitions
 from torch.nn import functional as F
 
 from rltrace.algorithms import QRC, StreamQ, StreamSarsa, StreamTD
@@ -84,7 +84,7 @@ def test_they_match_a_plain_loop(recipe):
     torch.testing.assert_close(learned, weights, rtol=1e-6, atol=1e-7)
 
 
-@thorough
+@pytest.mark.slow
 def test_stream_q_balances_the_pole_with_its_defaults():
     results = run(StreamQ(lr=[0, 3e-4]), CartPole(), steps=40_000, seeds=3, compile=True).results()
     still, learning = results["return"].view(2, 3).mean(1)
@@ -113,7 +113,7 @@ def test_they_find_the_goal_unless_they_stand_still(recipe):
 
 
 @pytest.mark.parametrize("recipe", [StreamTD, StreamQ, StreamSarsa, QRC])
-@thorough
+@pytest.mark.slow
 def test_a_time_limit_is_not_a_terminal_state(recipe):
     def value(**kwargs):
         env = Gym(id="OneState-v0", max_steps=5, kwargs=kwargs)

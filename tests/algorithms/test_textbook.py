@@ -1,7 +1,7 @@
 """Cells of the figures, against an independent NumPy implementation's mean ± standard error."""
 
 import pytest
-from helpers import run, thorough
+from helpers import run
 
 from rltrace import algorithms as algo
 from rltrace.envs import Gridworld, MountainCar, RandomWalk
@@ -15,11 +15,11 @@ def agrees(values, mean, error):
 @pytest.mark.parametrize(
     ("recipe", "mean"),
     [
-        pytest.param(algo.TD(lam=0, lr=0.82), 0.3446, marks=thorough),
+        pytest.param(algo.TD(lam=0, lr=0.82), 0.3446, marks=pytest.mark.slow),
         (algo.TD(lam=0.9, lr=0.19), 0.2884),
         (algo.TrueOnlineTD(lam=0.9, lr=0.26), 0.2746),
         # Frozen targets would give 0.366.
-        pytest.param(algo.OfflineLambdaReturn(lam=0, lr=0.82), 0.3446, marks=thorough),
+        pytest.param(algo.OfflineLambdaReturn(lam=0, lr=0.82), 0.3446, marks=pytest.mark.slow),
         (algo.NStepTD(n=4, lr=0.38), 0.2624),
     ],
 )
@@ -37,7 +37,7 @@ def test_random_walk(recipe, mean):
         (algo.TrueOnlineSarsa(lr=1.0), 257.5, 2.0),
     ],
 )
-@thorough
+@pytest.mark.slow
 def test_mountain_car(recipe, mean, error):
     steps = run(recipe, MountainCar(), seeds=12, episodes=20).results()["steps_per_episode"]
     assert agrees(steps, mean, error)

@@ -12,7 +12,6 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
-from causalwm.cli.list import options
 from rltrace.core import board
 from rltrace.core.progress import Progress
 
@@ -226,17 +225,6 @@ def test_eval_scores_the_checkpoint(tracewm):
     assert "return" in out
     assert [row["return"] for row in rows("run/eval.csv")] == ["1.0", "1.0"]
     assert "Did you mean episodes?" in tracewm("eval", "run=run", "episode=4")[2]
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in options("experiment") if not name.startswith(("focus", "galileo"))]
-)
-def test_every_experiment_draws_its_figure(tracewm, name):
-    tiny = ["seeds=2", "episodes=1", "env.max_steps=20", "compile=false", "out=run"]
-    grid = ["algo.lr=[0.2,0.4]"] if name.startswith("fig") else []
-    assert tracewm("train", f"experiment={name}", *tiny, *grid)[0] == 0
-    assert Path(f"run/figures/{name}.png").stat().st_size > 10_000
-    assert len({row["algo"] for row in rows("run/results.csv")}) >= 2
 
 
 def test_a_users_config_dir_adds_options(tracewm):

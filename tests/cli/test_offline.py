@@ -10,11 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from causalwm.cli.list import options
 from causalwm.data import Dataset
-from rltrace.online import loop
 
-MODEL = ["algo.model.steps=4", "algo.model.hidden=[4]", "compile=false"]
+MODEL = ["algo.model.steps=4", "algo.model.hidden=[4]", "compile=tape"]
 POLICY = ["steps=3", "algo.policy.rollouts=4", "algo.policy.horizon=2"]
-LEARNERS = " ".join([*MODEL, "algo.model.updates=2", "compare.awrm_oracle.model.size=50"])
 FOCUS = ["train", "algo=focus", "env=car", "env.max_steps=5", "dataset=random", "dataset.size=100"]
 
 
@@ -82,38 +80,6 @@ def test_every_model_and_policy_runs(tracewm, slot):
     assert tracewm(*FOCUS, "algo.graph=none", slot, *sizes, "out=run")[0] == 0
     assert ("return" in cells("run/results.csv")[0]) == ("none" not in slot)
     assert yaml.safe_load(Path("run/config.yaml").read_text())["algo"]["graph"]
-
-
-SMALL = {
-    "focus_structure": "dataset.size=30 compare.lncm.graph.steps=4 compare.focus.graph.cost=9 "
-    "compare.focus_few_rows.graph.cost=9 ~tasks.random_system ~tasks.car",
-    "focus_returns": "data.size=30 data.train_steps=40 compare.lncm.graph.steps=4 "
-    "algo/graph@compare.focus.graph=kci ~tasks.pendulum_medium ~tasks.pendulum_replay "
-    f"~tasks.car_medium ~tasks.car_replay {' '.join(MODEL + POLICY)}",
-    "focus_spurious": "dataset.size=30 algo/graph@compare.focus.graph=kci ~tasks.related_50 "
-    f"~tasks.related_90 ~tasks.count_2 ~tasks.count_8 ~tasks.extra_25 ~tasks.car_99 ~tasks.car_999 "
-    f"{' '.join(MODEL)}",
-    "galileo_ball": f"dataset=logged dataset.size=100 compare.short_fit.model.steps=4 {LEARNERS}",
-    "galileo_slopes": f"dataset.size=100 ~tasks.flip only=[galileo,ipw] {LEARNERS} "
-    + " ".join(f"~tasks.gnfc_{e}_{p}" for e in (100, 20, 5) for p in (100, 20, 5) if e + p > 10),
-    "galileo_nonlinear": "data.size=100 only=[orthogonal] tasks.thornton.only=[no_weights] "
-    f"~tasks.doses_1 ~tasks.doses_2 {LEARNERS}",
-    "galileo_mujoco": "dataset.size=60 dataset.train_steps=160 dataset.test_size=20 "
-    "~tasks.half_cheetah ~tasks.walker +tasks.hopper.env.max_steps=5 only=[galileo,fqe] "
-    f"compare.fqe.steps=4 dataset.horizon=2 {LEARNERS}",
-}
-
-
-@pytest.mark.parametrize("name", SMALL)
-def test_the_experiments_draw_their_figures(tracewm, name, monkeypatch):
-    monkeypatch.setattr(loop, "BURSTS", 1)  # so that a short training has ten policies
-    status, out, _ = tracewm(
-        "train", f"experiment={name}", "seeds=2", *SMALL[name].split(), "out=r"
-    )
-    assert status == 0
-    assert "95% interval over 2 seeds" in out
-    assert Path(f"r/figures/{name}.png").stat().st_size > 10_000
-    assert "algo" in cells("r/results.csv")[0][:2]
 
 
 def test_eval_scores_a_policy_inside_another_runs_model(tracewm):

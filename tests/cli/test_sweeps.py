@@ -96,6 +96,7 @@ def test_two_of_three_jobs_fail_and_the_third_is_kept(tracewm):
     assert "was 0.8, now 0.5" in tracewm(*sweep, "algo.lam=0.5")[2]  # not skipped as the same
 
 
+@pytest.mark.slow
 def test_a_stopped_joblib_sweep_saves_every_job_and_goes_on(tracewm):
     faults = "+env.kwargs.fault=wait1,wait2,none"
     done = command("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", faults)
@@ -106,6 +107,7 @@ def test_a_stopped_joblib_sweep_saves_every_job_and_goes_on(tracewm):
     assert_as_alone(tracewm, "wait1", "wait2", "none")
 
 
+@pytest.mark.slow
 def test_submitit_requeues_a_job_which_then_resumes(tracewm):
     done = command("hydra/launcher=submitit_local", "+env.kwargs.fault=choice(preempt)")
     assert done.returncode == 0, done.stderr

@@ -2,6 +2,7 @@ import csv
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -85,3 +86,13 @@ def test_a_video_that_cannot_be_made_is_refused_at_once(tracewm, arguments, word
     status, _, err = tracewm("eval", "run=run", *arguments.split())
     assert (status, words in err) == (2, True)
     assert (os.listdir(), os.listdir("run")) == (["run"], before)
+
+
+@pytest.mark.slow
+@needs_egl
+def test_the_compiler_still_loads_after_rendering(tmp_path):
+    program = """from causalwm.cli import main
+main("train algo=stream_ac env=gym env.id=Hopper-v5 env.max_steps=3 steps=3 out=run".split())
+assert main("eval run=run video=true episodes=1".split()) == 0
+import torch._dynamo"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 0

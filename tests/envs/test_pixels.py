@@ -99,6 +99,7 @@ ctypes.CDLL.__init__ = no_gl
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems need no EGL")
+@pytest.mark.slow
 def test_without_a_gl_library_the_package_is_named(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(NO_GL)  # which the workers run too
     env = {k: x for k, x in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}

@@ -52,6 +52,7 @@ assert main(["eval", "run=cheetah-run", "video=true"]) == 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_state_only_runs_need_no_display_and_no_gl_library(tmp_path):
     env = {k: x for k, x in os.environ.items() if k not in ("DISPLAY", "MUJOCO_GL")}
     command = [sys.executable, "-c", WITHOUT_GL]

@@ -1,9 +1,8 @@
-"""What a researcher would write without this project: one run at a time, in a plain loop.
+"""Networks as a researcher would train them: one run at a time, in eager PyTorch.
 
-Each function does a fixed piece of work and returns the number of environment steps it took.
+Each function does a fixed piece of work, and returns its number of steps.
 """
 
-import math
 from itertools import pairwise
 
 import gymnasium
@@ -21,105 +20,6 @@ def bare_environment(env: gymnasium.Env, steps: int) -> int:
         _, _, terminated, truncated, _ = env.step(action)
         if terminated or truncated:
             env.reset()
-    return steps
-
-
-def mountain_car_sarsa(episodes: int, lr: float = 1.0, lam: float = 0.9) -> int:
-    """Sarsa(λ) with replacing traces and 8 tilings, in NumPy."""
-    rng, k, steps = np.random.default_rng(0), np.arange(8), 0
-    w = np.zeros((3, 8 * 10 * 12))
-    first = 120 * k
-
-    def tiles(x: float, v: float) -> np.ndarray:
-        column, row = math.floor(64 * x / 1.7) + 48, math.floor(64 * v / 0.14) + 32
-        return first + (column + k) // 8 * 12 + (row + 3 * k) // 8
-
-    def greedy(active: np.ndarray) -> tuple[int, float]:
-        q = w[:, active].sum(1)
-        best = np.flatnonzero(q == q.max())
-        action = best[0] if len(best) == 1 else rng.choice(best)
-        return action, q[action]
-
-    for _ in range(episodes):
-        x, v, z = rng.uniform(-0.6, -0.4), 0.0, np.zeros_like(w)
-        active = tiles(x, v)
-        action, _ = greedy(active)
-        while x < 0.5:
-            v = min(max(v + 0.001 * (action - 1) - 0.0025 * math.cos(3 * x), -0.07), 0.07)
-            x = min(max(x + v, -1.2), 0.5)
-            v, steps = 0.0 if x == -1.2 else v, steps + 1
-            delta = -1 - w[action, active].sum()
-            z *= lam
-            z[action, active] = 1
-            active = tiles(x, v)
-            action, next_q = greedy(active)
-            w += lr / 8 * (delta + next_q * (x < 0.5)) * z
-    return steps
-
-
-def random_walk(episodes: int, offline: bool, lr: float = 0.1, lam: float = 0.8) -> int:
-    """TD(λ), or the off-line λ-return, with the error scored after each episode, in NumPy."""
-    rng, v, steps, errors = np.random.default_rng(0), np.zeros(21), 0, []
-    for _ in range(episodes):
-        path = [10]
-        while 0 < path[-1] < 20:
-            path.append(path[-1] + (1 if rng.random() < 0.5 else -1))
-        length, outcome, z = len(path) - 1, path[-1] / 10 - 1, np.zeros(21)
-        states, powers = np.array(path), lam ** np.arange(length)
-        for t in range(length):
-            if offline:
-                left = length - 1 - t
-                target = (1 - lam) * powers[:left] @ v[states[t + 1 : -1]] + powers[left] * outcome
-                v[path[t]] += lr * (target - v[path[t]])
-            else:
-                z *= lam
-                z[path[t]] += 1
-                v += lr * (outcome * (t == length - 1) + v[path[t + 1]] - v[path[t]]) * z
-        errors.append(np.sqrt(np.mean((v[1:-1] - np.arange(-9, 10) / 10) ** 2)))
-        steps += length
-    return steps
-
-
-def off_policy_walk(method: str, episodes: int, lr: float = 0.003, lam: float = 0.5) -> int:
-    """gtd_lambda or emphatic_td on the random walk, scored after each episode, in NumPy."""
-    rng, v, u, steps, errors = np.random.default_rng(0), np.zeros(21), np.zeros(21), 0, []
-    truth = 2 * (1 - (9 / 11) ** np.arange(1, 20)) / (1 - (9 / 11) ** 20) - 1
-    for _ in range(episodes):
-        state, z, followon = 10, np.zeros(21), 0.0
-        while 0 < state < 20:
-            after, rho = (state + 1, 1.1) if rng.random() < 0.5 else (state - 1, 0.9)
-            delta, followon = (after == 20) - (after == 0) + v[after] - v[state], followon + 1
-            z *= rho * lam
-            z[state] += rho * (lam + (1 - lam) * followon if method == "emphatic_td" else 1)
-            v += lr * delta * z
-            if method == "gtd_lambda":
-                v[after] -= lr * (0 < after < 20) * (1 - lam) * (z @ u)
-                u[state] -= lr * u[state]
-                u += lr * delta * z
-            state, followon, steps = after, rho * followon, steps + 1
-        errors.append(np.sqrt(np.mean((v[1:-1] - truth) ** 2)))
-    return steps
-
-
-def gridworld(method: str, episodes: int, epsilon: float = 0.1) -> int:
-    """watkins_q, expected_sarsa or tree_backup on the 8×10 grid, in NumPy."""
-    rng, steps, target = np.random.default_rng(0), 0, epsilon * (method != "watkins_q")
-    for episode in range(episodes):
-        if episode % 50 == 0:
-            q = np.zeros((8, 10, 4))
-        cell, z = (4, 1), np.zeros_like(q)
-        while cell != (4, 6):
-            best = np.flatnonzero(q[cell] == q[cell].max())
-            action = rng.integers(4) if rng.random() < epsilon else best[rng.integers(len(best))]
-            down, right = [(-1, 0), (0, 1), (1, 0), (0, -1)][action]
-            after = min(max(cell[0] + down, 0), 7), min(max(cell[1] + right, 0), 9)
-            ahead = (1 - target) * q[after].max() + (target and target * q[after].mean())
-            delta = (1 if after == (4, 6) else 0.95 * ahead) - q[cell][action]
-            keep = method == "expected_sarsa" or (1 - target) * (action in best) + target / 4
-            z *= 0.95 * 0.9 * keep
-            z[cell][action] += 1
-            q += 0.1 * delta * z
-            cell, steps = after, steps + 1
     return steps
 
 
@@ -200,6 +100,46 @@ def streaming(method: str, env: gymnasium.Env, steps: int, width: int = 128) -> 
         if terminated or truncated:
             s, planned, u, z_h = standardise(env.reset()[0]), None, 0.0, 0.0
             traces = [z.zero_() for z in traces]
+    return steps
+
+
+def actor_critic(env: gymnasium.Env, steps: int, width: int = 128) -> int:
+    """stream_ac with the bounded step, for discrete or continuous actions."""
+    torch.manual_seed(0)
+    size, discrete = env.observation_space.shape[0], not env.action_space.shape
+    outputs = env.action_space.n if discrete else 2 * env.action_space.shape[0]
+    actor, critic = network(size, width, width, outputs), network(size, width, width, 1)
+    weights = [*actor.parameters(), *critic.parameters()]
+    traces, peaks = ([torch.zeros_like(w) for w in weights] for _ in range(2))
+    seen, returns, u = Moments(), Moments(), 0.0
+
+    def standardise(obs: np.ndarray) -> torch.Tensor:
+        std = seen.add(obs.astype(float))
+        return torch.from_numpy((obs - seen.mean) / std).float()
+
+    s = standardise(env.reset(seed=0)[0])
+    for _ in range(steps):
+        output = actor(s)
+        if discrete:
+            policy = torch.distributions.Categorical(logits=output, validate_args=False)
+        else:
+            mean, spread = output.chunk(2)
+            policy = torch.distributions.Normal(mean, nn.functional.softplus(spread), False)
+        action = policy.sample()
+        obs, reward, terminated, truncated, _ = env.step(action.numpy())
+        value, s, u = critic(s)[0], standardise(obs), 0.99 * u + reward
+        with torch.no_grad():
+            future = 0.99 * (not terminated) * critic(s).item()
+        delta = float(reward / returns.add(u)) + future - value.item()
+        score = policy.log_prob(action).sum() + 0.01 * np.sign(delta) * policy.entropy().sum()
+        gradients = torch.autograd.grad(value + score, weights)
+        with torch.no_grad():
+            for w, g, z, peak in zip(weights, gradients, traces, peaks, strict=True):
+                step = delta * z.mul_(0.99 * 0.8).add_(g)
+                torch.maximum(peak.mul_(0.99995), step.abs(), out=peak)
+                w.addcdiv_(step, peak + 1e-8, value=1e-4)
+        if terminated or truncated:
+            s, u, traces = standardise(env.reset()[0]), 0.0, [z.zero_() for z in traces]
     return steps
 
 

@@ -1,0 +1,1 @@
+"""What each method is timed against."""
