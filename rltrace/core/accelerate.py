@@ -13,7 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from rltrace.core.capture import on_cpu, on_cuda
-from rltrace.core.compat import allow_users_that_do_not_read, keep_reads_before_writes
+from rltrace.core.compat import (
+    allow_users_that_do_not_read,
+    keep_reads_before_writes,
+    nodes_described,
+)
 from rltrace.core.errors import UserError
 from rltrace.core.tape import Step, Tape
 
@@ -74,9 +78,10 @@ def compile_graph(graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..
         "realize_reads_threshold": 5,  # a masked trace reads five tensors: keep it one pass
         "cpp.threads": torch.get_num_threads(),
     }
-    return standalone_compile(
-        graph, inputs, dynamic_shapes="from_example_inputs", options={"config_patches": options}
-    )
+    with nodes_described(True):  # a scan's cell is compiled in the middle of a trace
+        return standalone_compile(
+            graph, inputs, dynamic_shapes="from_example_inputs", options={"config_patches": options}
+        )
 
 
 @contextmanager
@@ -118,7 +123,8 @@ def trace_function(
 
     aten = torch.ops.aten
     rewrites: Any = {aten.native_layer_norm.default: _layer_norm, aten.bmm.default: wide_bmm}
-    module = make_fx(function, rewrites)(*arguments)
+    with nodes_described(False):
+        module = make_fx(function, rewrites)(*arguments)
     for node in reversed(module.graph.nodes):
         if getattr(node.target, "namespace", None) == "profiler":  # torch.optim's annotations
             module.graph.erase_node(node)

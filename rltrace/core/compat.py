@@ -1,8 +1,10 @@
 """Repairs to Inductor's CPU backend, for steps that change many tensors in place."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -46,3 +48,20 @@ def keep_reads_before_writes() -> None:
         node.set_read_writes(node.read_writes.rename(node.mutation_renames))
 
     SchedulerNode.recompute_size_and_body = reshape_in_order
+
+
+@contextmanager
+def nodes_described(described: bool) -> Iterator[None]:
+    """`make_fx` spends half of its time on a fake tensor for each node. Inductor needs those only
+    in the graphs that it traces itself.
+    """
+    from torch.fx.experimental import proxy_tensor
+
+    usual = getattr(proxy_tensor.set_meta, "usual", proxy_tensor.set_meta)
+
+    def skipped(proxy: Any, *_: Any) -> Any:
+        return proxy
+
+    skipped.usual = usual  # type: ignore[attr-defined]
+    with patch.object(proxy_tensor, "set_meta", usual if described else skipped):
+        yield
