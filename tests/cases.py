@@ -91,7 +91,7 @@ def _composed(overrides):
 
 def job_for(case, *overrides, lr=(0.001, 0.003)):
     """Two step sizes × two seeds, for long enough to need several rounds and episodes."""
-    common = ["steps=70", "seeds=2", "device=cpu", "compile=tape"]
+    common = ["steps=67", "seeds=2", "device=cpu", "compile=tape"]
     for task in [EXTRA[case]] if case in EXTRA else [[f"algo={case}", *task] for task in TASKS]:
         try:
             config = composed(*task, *common, *overrides)

@@ -59,8 +59,8 @@ def nodes_described(described: bool) -> Iterator[None]:
 
     usual = getattr(proxy_tensor.set_meta, "usual", proxy_tensor.set_meta)
 
-    def skipped(proxy: Any, *_: Any) -> Any:
-        return proxy
+    def skipped(proxy: Any, value: Any) -> Any:
+        return proxy if isinstance(value, torch.Tensor) else usual(proxy, value)
 
     skipped.usual = usual  # type: ignore[attr-defined]
     with patch.object(proxy_tensor, "set_meta", usual if described else skipped):
