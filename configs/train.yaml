@@ -39,7 +39,7 @@ hydra:
         steps, episodes     each member's budget; by default the environment's usual one
         seed, seeds         the first seed, and how many
         device              auto, cpu or cuda
-        compile             auto, true or false
+        compile             auto, true, tape or false
         out                 the run folder; repeat a command with its out to resume
         'algo.lam=[0,0.8]'  a list is a grid, trained as one population
         -m algo=a,b         commas are separate jobs

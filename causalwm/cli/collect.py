@@ -6,7 +6,7 @@ Plays a run's last checkpoint, with learning off, and saves the transitions as a
   member=N       whose policy: a row of results.csv, from 0; by default the best setting's first
   greedy=false   true takes the best or the mean action instead of sampling
   device=auto    auto, cpu or cuda
-  compile=auto   auto, true or false"""
+  compile=auto   auto, true, tape or false"""
 
 from causalwm.cli.keys import RunKeys, new_file
 from rltrace.core.settings import Count

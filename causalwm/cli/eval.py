@@ -10,7 +10,7 @@ Scores a run's last checkpoint on fresh episodes, with learning off, and writes 
   model_member=N whose model, as for member
   noise=true     false follows that model's mean instead of sampling
   device=auto    auto, cpu or cuda
-  compile=auto   auto, true or false"""
+  compile=auto   auto, true, tape or false"""
 
 from causalwm.cli.keys import RunKeys
 from rltrace.core.errors import UserError

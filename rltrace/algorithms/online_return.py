@@ -15,7 +15,6 @@ from torch import Tensor, nn
 from rltrace.core.population import Population, assign
 from rltrace.core.settings import Fraction
 from rltrace.envs.base import Spec, Transition, zeros_in
-from rltrace.nn import one_hot
 from rltrace.online import Agent, ValueAgent, ValueRecipe
 from rltrace.online.values import episode_limit
 from rltrace.returns import bootstrap
@@ -31,7 +30,7 @@ class OnlineLambdaReturn(ValueRecipe):
 
 
 class Redoing(ValueAgent):
-    """Makes one of the updates in each tick."""
+    """In each tick, brings one G up to the horizon and makes its update."""
 
     def __init__(self, recipe: OnlineLambdaReturn, spec: Spec, population: Population) -> None:
         super().__init__(recipe, spec, population)
@@ -39,8 +38,9 @@ class Redoing(ValueAgent):
         self.lam = nn.Buffer(population.number("algo.lam", recipe.lam))
         self.observations = nn.Buffer(zeros_in(spec.observations, population, self.limit + 1))
         self.targets = nn.Buffer(population.zeros(self.limit))  # G_{t:h}
-        self.decays = nn.Buffer(population.zeros(self.limit))  # (γλ)^{h−1−t}
+        self.delta = nn.Buffer(population.zeros())  # the bracket above, of the latest step
         self.old_value = nn.Buffer(population.zeros())  # v(S_h, w_{h−1})
+        self.last_value = nn.Buffer(population.zeros())  # the one before, which is G_{h−1:h−1}
         self.horizon = nn.Buffer(population.zeros(dtype=torch.long))  # h
         self.redone = nn.Buffer(population.zeros(dtype=torch.long))  # t
         self.ended = nn.Buffer(population.zeros(dtype=torch.bool))
@@ -57,7 +57,12 @@ class Redoing(ValueAgent):
             self._extend_horizon(t, members)
         due = self.redone < self.horizon
         place = members, torch.where(due, self.redone, 0)
-        error = self.move_towards(self.targets[place], self.observations[place], t.action, due)
+        with torch.no_grad():
+            old, age = self.targets[place], (self.horizon - 1 - self.redone).clamp(min=0)
+            before = torch.where(age == 0, self.last_value, old)
+            target = before + (self.gamma * self.lam) ** age * self.delta
+            self.targets[place] = torch.where(due, target, old)
+        error = self.move_towards(target, self.observations[place], t.action, due)
         self.redone.add_(due)
         self.busy.copy_(self.redone < self.horizon)
         return error
@@ -67,11 +72,8 @@ class Redoing(ValueAgent):
         h = torch.where(new_episode, 0, self.horizon)
         next_value = self.q(t.next_obs, t.action)
         delta = bootstrap(t.reward, t.discount(self.gamma), next_value) - self.old_value
-        newest = one_hot(h.int(), self.limit)
-        decays = torch.where(newest, 1, (self.gamma * self.lam)[:, None] * self.decays)
-        targets = torch.where(newest, self.old_value[:, None], self.targets)
-        assign(self.targets, t.active, targets + decays * delta[:, None])
-        assign(self.decays, t.active, decays)
+        assign(self.delta, t.active, delta)
+        assign(self.last_value, t.active, self.old_value)
         assign(self.old_value, t.active, next_value)
         self.observations[members, h] = t.obs  # a waiting member writes past its horizon
         for i, w in enumerate(self.network.parameters()):

@@ -79,7 +79,7 @@ def train(job: Job, out: str | Path | None = None) -> Run:
             folder.record(config)
             if isinstance(job.dataset, Kept):
                 job.dataset.keep(folder.dataset)
-            mode = "compiled" if run.algorithm.compiled else "eager"
+            mode = "compiled" if run.algorithm.compiled else "taped" if job.compile else "eager"
             shape = f"{len(population.settings):,} × {job.seeds:,} (settings × seeds)"
             log.info(f"Run {folder.path}: {shape}, {mode} on {job.device}")
             board = Board(folder.tensorboard, population, config)
