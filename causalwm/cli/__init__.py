@@ -62,6 +62,9 @@ def main(argv: list[str] | None = None) -> int:
     if verb in ("-h", "--help"):
         print(HELP.format(verbs="\n".join(f"  {name:9}{text}" for name, text in VERBS.items())))
         return 0
+    if verb == "--version":
+        print(import_module("importlib.metadata").version("tracewm"))
+        return 0
     log_to(sys.stderr)
     collect_rarely()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra passes errors on

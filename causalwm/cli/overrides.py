@@ -14,10 +14,10 @@ from omegaconf.errors import (
 )
 
 from causalwm.cli.list import GROUPS, SLOTS
-from rltrace.core.errors import UserError, suggest
+from rltrace.core.errors import UserError, not_installed, suggest
 
-EXTRAS = {"joblib": "joblib", "submitit_local": "slurm", "submitit_slurm": "slurm"}
-EXTRAS |= {"optuna": "optuna"}
+PLUGINS = {"joblib": "joblib-launcher", "optuna": "optuna-sweeper"}
+PLUGINS |= dict.fromkeys(["submitit_local", "submitit_slurm"], "submitit-launcher")
 
 
 def quoted(text: str) -> str:
@@ -88,8 +88,8 @@ def explain(error: Exception) -> str:
     cause, message = error.__cause__, str(error)
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.replace("/", ".").rpartition(".")
-        if group.startswith("hydra.") and name in EXTRAS:
-            return f"{name} is not installed. In the clone: pip install '.[{EXTRAS[name]}]'"
+        if group.startswith("hydra.") and name in PLUGINS:
+            return str(not_installed(name, f"'hydra-{PLUGINS[name]}>=1.4.0rc3'"))
         hint = f"\nFor a Gymnasium id, use env=gym env.id={name}" if group == "env" else ""
         return f"{group}={name}: no such {group}. {suggest(name, error.options)}{hint}"
     if isinstance(error, MissingConfigException):

@@ -15,7 +15,7 @@ from pydantic import Field
 
 from causalwm.data.dataset import Dataset
 from causalwm.data.sources import Drawn
-from rltrace.core.errors import UserError
+from rltrace.core.errors import not_installed
 from rltrace.core.job import Job
 from rltrace.core.population import Population
 from rltrace.core.settings import Count
@@ -65,7 +65,7 @@ def _dataset(rows: np.ndarray) -> Dataset:
 def _rows() -> np.ndarray:
     package = find_spec("causaldata")  # not imported, since that loads statsmodels
     if not (package and package.origin):
-        raise UserError("dataset=thornton: it needs a package. Run pip install causaldata")
+        raise not_installed("dataset=thornton", "causaldata")
     import pandas
 
     table = pandas.read_stata(Path(package.origin).parent / "thornton_hiv" / "thornton_hiv.dta")

@@ -16,7 +16,7 @@ from torch import Tensor
 from causalwm.discovery.columns import standardised
 from causalwm.discovery.kci import kci_matrix
 from causalwm.models.basis import CURVES, Basis
-from rltrace.core.errors import UserError
+from rltrace.core.errors import UserError, not_installed
 
 TestName = Literal["kci", "linear", "additive", "cl_kci", "cl_fastkci", "cl_rcit", "cl_fisherz"]
 Test = Callable[[Tensor, Tensor], Tensor]  # (n, D), (n, T) → p-values (D, T)
@@ -84,7 +84,7 @@ def causal_learn() -> type:
     try:
         from causallearn.utils.cit import CIT
     except ImportError:
-        raise UserError("algo.graph.test: this test needs pip install causal-learn.") from None
+        raise not_installed("algo.graph.test", "causal-learn") from None
     return CIT
 
 

@@ -70,6 +70,7 @@ def compile_graph(graph: torch.fx.GraphModule, inputs: list[Any]) -> Callable[..
     """Inductor's code for inputs of these shapes and strides. It is cached on disk by the graph."""
     from torch._inductor import standalone_compile  # slow to import
 
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # on a missing GPU
     allow_users_that_do_not_read()
     keep_reads_before_writes()
     options = {

@@ -17,6 +17,10 @@ class Interrupted(BaseException):
         self.signal = signal
 
 
+def not_installed(key: str, package: str) -> UserError:
+    return UserError(f"{key}: it needs a further package. Run: pip install {package}")
+
+
 def suggest(word: str, options: Iterable[str], prefix: str = "") -> str:
     """Name the closest option, if one is close, and then all of them, each after `prefix`."""
     options = sorted(options)

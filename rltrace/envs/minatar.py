@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from rltrace.core.errors import UserError, choose
+from rltrace.core.errors import choose, not_installed
 from rltrace.envs.gym import Simulator
 
 GAMES = ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
@@ -18,9 +18,7 @@ class MinAtar(Simulator):
         try:
             from minatar.gym import BaseEnv
         except ModuleNotFoundError:
-            raise UserError(
-                "env=minatar: needs the extra. In a clone, run pip install '.[minatar]'."
-            ) from None
+            raise not_installed("env=minatar", "minatar") from None
         env = BaseEnv(game, render_mode, use_minimal_action_set=True)
         env.metadata = {**env.metadata, "render_fps": 10}
         return self.limited(FreshEpisodes(env))

@@ -169,7 +169,7 @@ def _value(text: str) -> Any:
 
 def _in_config(config: Keys, key: str) -> Any:
     if target := config.get(f"{key}._target_"):
-        return target.rpartition(".")[2]
+        return config.get(f"{key}.id") or target.rpartition(".")[2]
     value = config.get(key)
     return str(value).replace(" ", "") if isinstance(value, list | bool) else value
 

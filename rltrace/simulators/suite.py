@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-from rltrace.core.errors import UserError, choose
+from rltrace.core.errors import UserError, choose, not_installed
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +47,7 @@ class Suite(gymnasium.Env):
             with patch.dict(os.environ, MUJOCO_GL="disable"):
                 from dm_control import suite
         except ModuleNotFoundError:
-            raise UserError(
-                "env=dmc: needs dm_control. In the clone: uv pip install '.[dm-control]'"
-            ) from None
+            raise not_installed("env=dmc", "--no-deps dm-control") from None
         self.domain, task = choose("env.id", name, map("-".join, suite.ALL_TASKS)).split("-")
         keys = {"time_limit": math.inf, "random": 0}  # the seed fixes a model that is drawn
         log_mujoco_warnings()

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -252,6 +253,10 @@ def test_light_commands_do_not_import_torch(arguments):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "usage" in done.stdout or "episodes" in done.stdout or "td_lambda" in done.stdout
     assert " torch\n" not in done.stderr
+
+
+def test_the_version_is_the_installed_one(tracewm):
+    assert tracewm("--version")[:2] == (0, version("tracewm") + "\n")
 
 
 def test_sigterm_saves_and_the_run_goes_on(tracewm, monkeypatch):

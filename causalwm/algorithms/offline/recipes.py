@@ -44,8 +44,8 @@ class Offline(Recipe):
             job = job.model_copy(update={"dataset": Logged()})
         if not isinstance(job.dataset, Source):
             raise UserError(
-                "dataset: this algorithm learns from a data set. Add dataset=random, medium, "
-                "replay, expert or file, or choose a task with a log, such as env=ball."
+                "dataset: this algorithm learns from a data set. Add env=car dataset=random "
+                "(or medium, replay or expert), dataset=file, or a task with a log, as env=ball."
             )
         policy, own = self.policy if self.model else None, isinstance(job.dataset, Own)
         if isinstance(job.dataset, Own):
