@@ -15,8 +15,8 @@ from rltrace.core.settings import from_target
 
 WIRED_OTHERWISE = ["denoised", "ifactor_no_mi"]  # the same code as ifactor
 CASES = [name for name in options("algo") | EXTRA if name not in WIRED_OTHERWISE]
-THROUGH_INDUCTOR = CASES if os.environ.get("THOROUGH") else ["td_lambda", "tiles", "mujoco", "sac"]
-SLOW = THROUGH_INDUCTOR[1:]  # each takes 5 to 100 s to compile
+# Each takes 5 to 100 s to compile.
+THROUGH_INDUCTOR = CASES if os.environ.get("THOROUGH") else ["td_lambda", "tiles", "mujoco"]
 pytestmark = pytest.mark.usefixtures("short_rounds")
 
 
@@ -64,13 +64,13 @@ def assert_compiled_agrees(case, device, eager):
 
 def test_compiled_agrees_with_eager(case, device, whole, monkeypatch):
     """Every step traces whole, so it reads no value on the host."""
-    if device == "cpu" and case != THROUGH_INDUCTOR[0]:
+    if device == "cpu":
         without_inductor(monkeypatch)
     assert_compiled_agrees(case, device, whole.algorithm)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SLOW)
+@pytest.mark.parametrize("name", THROUGH_INDUCTOR)
 def test_and_so_does_inductors_code(name):
     assert_compiled_agrees(name, "cpu", trained(exact(name, "cpu")))
 

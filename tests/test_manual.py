@@ -93,17 +93,20 @@ def follow(tracewm, capsys, monkeypatch):
         assert capsys.readouterr().out
 
     def page(path):
+        printed = []
         for name, kind, text in pieces(path):
             if name:
                 Path(name).parent.mkdir(parents=True, exist_ok=True)
                 Path(name).write_text(text, "utf-8")
             elif kind == "python" and path.name != "README.md":  # whose own is an outline
                 exec(text, {})
-                assert capsys.readouterr().out
+                printed.append(capsys.readouterr().out)
             for words in commands(text) if kind == "sh" else []:
                 is_needed = any(x.startswith(("out=", "output=")) for x in words)
                 if is_needed or FIRST[tuple(words)] == path:
                     run(*words)
+        assert all(printed)
+        return printed
 
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setenv("MINARI_DATASETS_PATH", "minari")
@@ -132,7 +135,7 @@ def write_a_users_files():
         file.update(terminals=np.zeros(60, bool), timeouts=np.arange(60) % 10 == 9)
 
 
-CHECKED = ("tutorial.md", "sweeps.md", "extending.md", "papers.md")
+CHECKED = ("tutorial.md", "sweeps.md", "extending.md", "papers.md", "optimizers.md")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p.name not in CHECKED], ids=lambda p: p.name)
@@ -177,8 +180,7 @@ def test_a_rule_from_outside_is_td_until_it_clips(follow, tracewm):
         assert (errors["plain"] == pytest.approx(errors["clipped"])) == same
 
 
-def test_the_own_loop_example_is_twenty_lines_and_learns(capsys):
+def test_the_own_loop_example_is_twenty_lines_and_learns(follow):
     block = next(text for _, kind, text in pieces(DOCS / "optimizers.md") if kind == "python")
     assert len(block.splitlines()) <= 20
-    exec(block, {})
-    assert float(capsys.readouterr().out) > 200  # random play lasts about 20 steps
+    assert float(follow(DOCS / "optimizers.md")[0]) > 200  # random play lasts about 20 steps

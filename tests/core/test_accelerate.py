@@ -42,7 +42,10 @@ def test_auto_compiles_only_long_runs_and_only_with_a_compiler(monkeypatch):
         should_compile(True, 1)
 
 
-@pytest.mark.parametrize(("recipe", "compiled"), [(Sarsa, False), (OfflineLambdaReturn, True)])
+@pytest.mark.parametrize(
+    ("recipe", "compiled"),
+    [(Sarsa, False), pytest.param(OfflineLambdaReturn, True, marks=pytest.mark.slow)],
+)
 def test_blocks_change_no_result(recipe, compiled, monkeypatch):
     job = recipe(lr=[0.1, 0.4], gamma=[0.8, 1]), RandomWalk(states=5, max_steps=30)
     whole = run(*job, seeds=75, episodes=20)

@@ -30,6 +30,7 @@ def recurrence(length):
 
 
 @pytest.mark.parametrize(("length", "inductor"), [(1, False), (5, True)])
+@pytest.mark.slow
 def test_a_compiled_scan_has_the_loops_values_and_gradients(length, inductor, monkeypatch):
     if not inductor:
         without_inductor(monkeypatch)

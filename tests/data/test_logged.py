@@ -58,7 +58,7 @@ def test_random_data_allows_a_target_policy():
     assert run(algo.TD(), Baird(), dataset=Random(size=1500)).results()["last_rms_error"] > 100
 
 
-@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_collected_rows_are_the_environments(compiled):
     env = Pendulum(max_steps=70)
     training = run(algo.StreamAC(hidden=()), env, steps=5, seeds=2, dtype="float64")

@@ -88,5 +88,5 @@ def test_images_get_a_convolution_unless_it_is_turned_off():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "minatar.gym", None)
-    with pytest.raises(UserError, match=r"\.\[minatar\]"):
+    with pytest.raises(UserError, match="pip install minatar"):
         MinAtar(id="breakout").spec()
