@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
+from unittest.mock import patch
 
 import gymnasium
 import numpy as np
@@ -22,6 +23,7 @@ from torch import nn
 
 from causalwm.cli.overrides import plain, respelled
 from causalwm.data import Dataset, File
+from causalwm.discovery import lncm
 from rltrace.core.job import Job
 from rltrace.envs import DMC, MinAtar
 from rltrace.optim import TDLambda
@@ -65,7 +67,7 @@ def trained(keys: str, out: Path | None = None) -> Timing:
         warm = cold
         if cold["compiled"]:
             warm, whole = measured(*words, f"out={scratch}/warm")
-    compiling = cold["prepare"] - warm["prepare"] if cold["compiled"] else None
+    compiling = max(0, cold["prepare"] - warm["prepare"]) if cold["compiled"] else None
     return Timing(
         warm["library"], None, whole, compiling, warm["memory"], int(warm.get("steps", 0))
     )
@@ -200,7 +202,7 @@ def offline() -> Iterator[Case]:
         f"{car} steps={{n}} algo.model.steps={{fifth}}",
         "eager ensemble + Stable-Baselines3",
     )
-    yield Case("mopo", 20_000, "updates", both.capitalize(), training(f"algo=mopo {budget}", mopo))
+    yield Case("mopo", 20_000, "updates", "E" + both[1:], training(f"algo=mopo {budget}", mopo))
 
     def peer(ours: Timing, n: int) -> float:
         return kci(ours, 1000) + mopo(ours, n)
@@ -209,11 +211,22 @@ def offline() -> Iterator[Case]:
         "focus", 20_000, "updates", f"causal-learn + {both}", training(f"algo=focus {budget}", peer)
     )
 
+    def untaped(_: Timing, n: int) -> float:
+        s, a, after = map(
+            torch.tensor, Dataset.load(resolved(f"algo=focus {car}").dataset.path).values()
+        )
+        with patch.object(lncm, "Tape", lambda step: step):
+            return timed(
+                partial(lncm.edge_probabilities, torch.cat([s, a], 1), after, n, 0.02, 0.1, 0)
+            )
+
+    keys = f"algo=lncm {car} algo.model=none algo.graph.steps={{n}}"
+    yield Case("lncm's graph", 10_000, "updates", "The same code, eager", training(keys, untaped))
+
     flip = "algo=galileo env=flip dataset=logged dataset.size=20000"
     for name, size, keys in (
-        ("lncm's graph", 4000, f"algo=lncm {car} algo.model=none algo.graph.steps={{n}}"),
-        ("galileo", 4000, f"{flip} algo.model.steps={{n}} steps={{fifth}}"),
-        ("ipw", 4000, f"{flip} algo.model=ipw algo.model.steps={{n}}"),
+        ("galileo", 20_000, f"{flip} algo.model.steps={{n}} steps={{fifth}}"),
+        ("ipw", 20_000, f"{flip} algo.model=ipw algo.model.steps={{n}}"),
     ):
         yield Case(name, size, "updates", "The same code, eager", training(keys, as_written(keys)))
 

@@ -7,11 +7,12 @@ With --prepare, a run that compiles stops once its last stage is ready.
 
 import contextlib
 import json
-import resource
+import re
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from causalwm.cli import collect_rarely, main
@@ -66,6 +67,6 @@ if __name__ == "__main__":
         watch_answering()
     with contextlib.suppress(SystemExit), contextlib.redirect_stdout(sys.stderr):
         assert main(words) == 0
-    print(
-        json.dumps({**seconds, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6})
-    )
+    # getrusage would count the parent's peak too.
+    (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    print(json.dumps({**seconds, "memory": int(peak) * 1024 / 1e9}))

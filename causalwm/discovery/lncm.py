@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from causalwm.discovery.columns import standardised
 from rltrace.core.population import Population
+from rltrace.core.tape import Tape
 from rltrace.nn import Adam, Networks
 
 WIDTH, BATCH, NETWORK_LR = 32, 128, 5e-3
@@ -46,16 +47,23 @@ def edge_probabilities(
         log_std = log_std.clamp(-5, 2)
         return -((y[rows].T - mean) / log_std.exp()).square() / 2 - log_std
 
-    for step in range(steps):
+    def fit_networks() -> None:
         loss = -likelihood(draw(0, train, BATCH), masks(BATCH)).mean(2).sum(1)
         fit.descend(loss, [one.zeros() + NETWORK_LR])
+
+    def choose_edges() -> None:
+        with torch.no_grad():
+            c, rows = masks(MASKS), draw(train, len(x), SCORED_ROWS)
+            scores = likelihood(rows.repeat(MASKS), c.repeat_interleave(SCORED_ROWS, 2))
+            weights = scores.unflatten(2, (MASKS, -1)).sum(3, keepdim=True).softmax(2)
+            wanted = (weights * c).sum(2, keepdim=True)
+        loss = F.softplus(logits) - wanted * logits + sparsity * logits.sigmoid()  # as above
+        choose.descend(loss.sum((1, 2, 3)), [one.zeros() + lr])
+        logits.detach().clamp_(-LIMIT, LIMIT)
+
+    fitting, choosing = Tape(fit_networks), Tape(choose_edges)
+    for step in range(steps):
+        fitting()
         if step >= steps // 4 and step % PERIOD == 0:
-            with torch.no_grad():
-                c, rows = masks(MASKS), draw(train, len(x), SCORED_ROWS)
-                scores = likelihood(rows.repeat(MASKS), c.repeat_interleave(SCORED_ROWS, 2))
-                weights = scores.unflatten(2, (MASKS, -1)).sum(3, keepdim=True).softmax(2)
-                wanted = (weights * c).sum(2, keepdim=True)
-            loss = F.softplus(logits) - wanted * logits + sparsity * logits.sigmoid()  # as above
-            choose.descend(loss.sum((1, 2, 3)), [one.zeros() + lr])
-            logits.detach().clamp_(-LIMIT, LIMIT)
+            choosing()
     return logits.detach().sigmoid()[0, :, 0].T

@@ -1,4 +1,6 @@
-"""Large matrix products through oneDNN, which on AMD processors is twice as quick as MKL."""
+"""Large matrix products through oneDNN, which on AMD processors with AVX-512 is twice as quick
+as MKL. Without that it is slower.
+"""
 
 from typing import Any
 
@@ -11,6 +13,7 @@ WIDE = 192  # below this, a call costs more than it saves
 def wide_bmm(a: Tensor, b: Tensor) -> Any:
     """A rewrite of `bmm` for a traced step."""
     suited = a.is_cpu and a.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    suited = suited and torch.backends.cpu.get_cpu_capability() == "AVX512"
     return _bmm(a, b) if suited and min(*a.shape[1:], b.shape[2]) >= WIDE else NotImplemented
 
 

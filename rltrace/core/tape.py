@@ -140,7 +140,7 @@ class Recorder(TorchDispatchMode):
 
     def _described(self, x: Any) -> Any:
         if not isinstance(x, Tensor):
-            return repr(x)
+            return None if isinstance(x, torch.Generator) else repr(x)  # it is wrapped afresh
         address = x.untyped_storage().data_ptr()
         origin = -self.made[address][0] if address in self.made else address
         return origin, x.shape, x.stride(), x.storage_offset()

@@ -6,6 +6,7 @@ They are timed if they are installed: pip install sbx-rl sheeprl econml.
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
@@ -85,7 +86,8 @@ def double_ml(data: Dataset, updates: int) -> float:
     )
     outcomes = np.column_stack([data.next_states[:, 0], data.rewards])
     peer = LinearDML(model_y=network, model_t=network, cv=5)
-    return timed(partial(peer.fit, outcomes, data.actions[:, 0], X=data.states))
+    with warnings.catch_warnings(action="ignore"):  # that it stopped before it converged
+        return timed(partial(peer.fit, outcomes, data.actions[:, 0], X=data.states))
 
 
 def read_with_pandas(path: Path, states: list[str], actions: list[str]) -> list[np.ndarray]:
