@@ -9,7 +9,7 @@ FIGURES := baird fig_12_10 fig_12_11 fig_12_3 fig_12_6 fig_12_8 gridworld_traces
 demo: $(INSTALLED)
 	@echo "To watch it learn, run in another terminal: $(BIN)/tensorboard --logdir runs/demo"
 	$(BIN)/tracewm train algo=td_lambda env=random_walk seeds=100 out=runs/demo/random_walk \
-		'algo.lam=[0,0.4,0.8,0.95]' 'algo.lr=[0.05,0.1,0.2,0.3,0.45,0.6,0.8]'
+		'algo.lam=[0,0.4,0.6,0.8]' 'algo.lr=[0.05,0.1,0.2,0.3,0.45,0.6,0.8]'
 	$(BIN)/tracewm train algo=stream_ac env=gym env.id=CartPole-v1 steps=30000 seeds=3 \
 		out=runs/demo/cartpole
 	@echo
