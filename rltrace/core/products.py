@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 WIDE = 192  # below this, a call costs more than it saves
+QUICKER = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def wide_bmm(a: Tensor, b: Tensor) -> Any:
     """A rewrite of `bmm` for a traced step."""
-    suited = a.is_cpu and a.dtype == torch.float32 and torch.backends.mkldnn.is_available()
-    suited = suited and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    suited = QUICKER and a.is_cpu and a.dtype == torch.float32
     return _bmm(a, b) if suited and min(*a.shape[1:], b.shape[2]) >= WIDE else NotImplemented
 
 

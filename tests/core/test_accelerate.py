@@ -92,13 +92,16 @@ def test_a_step_is_replayed(work, monkeypatch):
         torch.testing.assert_close(x, work(randn(seed, 20, 20) + 1) / 2)
 
 
-def test_wide_products_are_rewritten_and_keep_their_values():
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_wide_products_go_to_onednn_where_it_is_quicker_and_keep_their_values(monkeypatch):
     a, b, out = torch.randn(2, 192, 200), torch.randn(2, 208, 200), torch.zeros(2, 192, 208)
 
     def step():
         out.copy_(a @ b.mT)
 
-    assert ("tracewm" in trace(step, [a, b, out])[0].code) == torch.backends.mkldnn.is_available()
+    for quicker in (False, True):
+        monkeypatch.setattr("rltrace.core.products.QUICKER", quicker)
+        assert ("tracewm" in trace(step, [a, b, out])[0].code) == quicker
     out.zero_()
     accelerate(step, [a, b, out])()
     torch.testing.assert_close(out, a @ b.mT, rtol=0, atol=1e-3)
