@@ -8,8 +8,6 @@ defaults:
   - _self_
 
 seeds: 5
-compile: false # four short runs do not repay it
-threads: 2
 only: [short_fit, supervised, galileo, awrm_oracle]
 compare:
   short_fit:
